@@ -1,0 +1,1 @@
+"""Predict, plan, measure and tune llama.cpp."""

@@ -1,0 +1,1 @@
+"""Small tools that every layer needs: users' text, sizes, folders and safe writes."""

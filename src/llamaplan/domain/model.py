@@ -1,0 +1,97 @@
+"""A model as the engine sees it: tensors, and what each block caches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import Literal
+
+CacheKind = Literal["full", "window", "latent", "recurrent", "none"]
+# Where the tensor types came from: a real header, a known file's recipe, the quantizer's
+# own rules, or a mix scaled to a known size.
+TypeSource = Literal["header", "recipe", "rules", "guessed"]
+MetadataValue = int | float | bool | str | tuple[int | float | bool | str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]  # ggml order: the row length comes first
+    type_name: str  # as ggml spells it: "q4_K", "f32"
+    size_bytes: int
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def block(self) -> int | None:
+        """The index in `blk.N.`, or None for embeddings and the output layer."""
+        parts = self.name.split(".", 2)
+        if len(parts) == 3 and parts[0] == "blk" and parts[1].isdecimal():
+            return int(parts[1])
+        return None
+
+    @property
+    def is_routed_expert(self) -> bool:
+        return "_exps" in self.name or "_chexps" in self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """The attention or recurrent part of one block.
+
+    "latent" is MLA: one K row of `key_length` per token, from which V is a view.
+    """
+
+    cache: CacheKind
+    heads: int = 0
+    kv_heads: int = 0
+    key_length: int = 0
+    value_length: int = 0
+    state_elements: int = 0  # f32 values per sequence, for a recurrent layer
+
+
+@dataclass(frozen=True, eq=False)  # identity is the key of the cost model's caches
+class Model:
+    name: str
+    quant: str
+    spec: str  # text that loads this model again
+    architecture: str
+    tensors: tuple[Tensor, ...] = field(repr=False)
+    layers: tuple[Layer, ...] = field(repr=False)  # one per block, MTP blocks included
+    metadata: Mapping[str, MetadataValue] = field(repr=False)  # without the architecture prefix
+    vocab_size: int
+    embedding_length: int
+    context_length: int
+    expert_count: int = 0
+    experts_used: int = 0
+    window_tokens: int = 0
+    mtp_blocks: int = 0  # the last blocks; loaded only for MTP drafting
+    type_source: TypeSource = "header"
+    path: Path | None = None  # the first shard, only when all the weights are on disk
+    hf_ref: str | None = None  # "owner/repo:QUANT", where a GGUF of it can be downloaded
+    ik_only_types: tuple[str, ...] = ()
+    mainline_only_types: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}:{self.quant}" if self.quant else self.name
+
+    @property
+    def block_count(self) -> int:
+        return len(self.layers)
+
+    @cached_property
+    def size_bytes(self) -> int:
+        return sum(tensor.size_bytes for tensor in self.tensors)
+
+    @cached_property
+    def parameters(self) -> int:
+        return sum(tensor.elements for tensor in self.tensors)
+
+    @property
+    def bits_per_weight(self) -> float:
+        return 8 * self.size_bytes / self.parameters
