@@ -1,0 +1,56 @@
+"""What a run of the engine showed."""
+
+from dataclasses import dataclass
+from statistics import stdev
+from typing import Literal
+
+from llamaplan.domain.build import Build
+from llamaplan.domain.machine import Machine
+from llamaplan.domain.prediction import ModelInfo
+from llamaplan.domain.settings import Settings
+from llamaplan.domain.workload import Probe
+
+Outcome = Literal[
+    "ok", "out_of_memory", "rejected_flag", "bad_model", "timeout", "crashed", "bad_output"
+]
+Source = Literal["bench", "tune", "calibrate", "rehearse", "import"]
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    probe: Probe
+    tps: float
+    samples_tps: tuple[float, ...] = ()
+    reported_sd_tps: float | None = None  # from a table that gives no samples
+
+    @property
+    def sd_tps(self) -> float | None:
+        return stdev(self.samples_tps) if len(self.samples_tps) > 1 else self.reported_sd_tps
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One try of one set of settings. A failure is a result too."""
+
+    outcome: Outcome
+    points: tuple[Point, ...] = ()
+    seconds: float = 0.0
+    message: str = ""  # the cause of a failure
+    peak_mib: tuple[tuple[str, float], ...] = ()  # by device, where it could be observed
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome == "ok"
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    model: ModelInfo
+    machine: Machine
+    build: Build
+    settings: Settings
+    run: Run
+    source: Source
+    stand_in: bool = False  # random weights
+    id: str = ""
+    created: str = ""  # UTC, ISO 8601

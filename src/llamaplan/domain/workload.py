@@ -1,0 +1,84 @@
+"""What the user asks of the model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from llamaplan.domain.errors import InputError
+
+WorkloadKind = Literal["chat", "agent", "document"]
+Goal = Literal["request", "pp", "tg", "context"]
+Test = Literal["pp", "tg"]
+
+# Prompt, output and depth in tokens.
+PRESETS: dict[WorkloadKind, tuple[int, int, int]] = {
+    "chat": (1024, 512, 2048),
+    "agent": (4096, 384, 16384),
+    "document": (16384, 512, 12288),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """`tokens` of prompt or of generation that start `depth` tokens into the context."""
+
+    test: Test
+    tokens: int
+    depth: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A workload with every length settled."""
+
+    context: int
+    prompt_tokens: int
+    output_tokens: int
+    depths: tuple[int, ...]  # the last is the request's own
+
+    @property
+    def depth(self) -> int:
+        return self.depths[-1]
+
+    @property
+    def cells(self) -> int:
+        return self.depth + self.prompt_tokens + self.output_tokens
+
+    def probes_at(self, depth: int) -> tuple[Probe, Probe]:
+        return Probe("pp", self.prompt_tokens, depth), Probe("tg", self.output_tokens, depth)
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """A preset, with whichever lengths the user states in place of its own."""
+
+    kind: WorkloadKind = "agent"
+    context: int | None = None
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+    depths: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.kind not in PRESETS:
+            raise InputError(f"'{self.kind}' is not a workload. Choose {', '.join(PRESETS)}.")
+        lengths = (self.context, self.prompt_tokens, self.output_tokens)
+        if any(n is not None and n < 1 for n in lengths) or min(self.depths, default=0) < 0:
+            raise InputError("Context, prompt and output need at least 1 token, a depth 0 or more.")
+
+    @property
+    def stated_cells(self) -> int:
+        return (self.prompt_tokens or 0) + (self.output_tokens or 0) + max(self.depths, default=0)
+
+    def within(self, context: int) -> Request:
+        """Stated lengths stay; the preset's shrink by halves until they fit in what is left."""
+        stated = (self.prompt_tokens, self.output_tokens, self.depths[-1] if self.depths else None)
+        scale = 1
+        while True:
+            prompt, output, depth = (
+                preset // scale if own is None else own
+                for own, preset in zip(stated, PRESETS[self.kind], strict=True)
+            )
+            hopeless = self.stated_cells >= context
+            if prompt + output + depth <= context or hopeless or scale >= 128:
+                break
+            scale *= 2
+        return Request(context, prompt, output, self.depths or tuple(sorted({0, depth})))
