@@ -1,0 +1,72 @@
+"""A Model from metadata and tensors, wherever they came from."""
+
+from collections.abc import Sequence
+
+from llamaplan.domain import Model, Tensor, TypeSource
+from llamaplan.model.layers import describe_layers, is_listed, window_tokens
+from llamaplan.model.limits import MAX_VOCAB_SIZE
+from llamaplan.model.metadata import Metadata
+from llamaplan.model.tensor_types import find_type
+
+
+def assemble_model(
+    architecture: str,
+    metadata: Metadata,
+    tensors: Sequence[Tensor],
+    *,
+    name: str,
+    quant: str,
+    spec: str,
+    type_source: TypeSource,
+    warnings: Sequence[str] = (),
+) -> Model:
+    blocks = metadata.blocks
+    if stray := next((t for t in tensors if (t.block or 0) >= blocks), None):
+        raise metadata.fault(f"has the tensor {stray.name}, but only {blocks} blocks")
+    layers = describe_layers(architecture, metadata, tensors)
+    slides = any(layer.cache == "window" for layer in layers)
+    expert_count = metadata.count("expert_count")
+    kinds = [kind for name in sorted({t.type_name for t in tensors}) if (kind := find_type(name))]
+    return Model(
+        name=name,
+        quant=quant,
+        spec=spec,
+        architecture=architecture,
+        tensors=tuple(tensors),
+        layers=layers,
+        metadata=dict(metadata.values),
+        vocab_size=_vocab_size(metadata, tensors),
+        embedding_length=metadata.required("embedding_length"),
+        context_length=metadata.required("context_length", limit=2**32),
+        expert_count=expert_count,
+        experts_used=expert_count and metadata.required("expert_used_count", limit=expert_count),
+        window_tokens=window_tokens(architecture, metadata) if slides else 0,
+        mtp_blocks=blocks - metadata.main_blocks,
+        type_source=type_source,
+        ik_only_types=tuple(kind.name for kind in kinds if kind.engines == "ik"),
+        mainline_only_types=tuple(kind.name for kind in kinds if kind.engines == "mainline"),
+        warnings=(*warnings, *_architecture_warnings(architecture)),
+    )
+
+
+def _vocab_size(metadata: Metadata, tensors: Sequence[Tensor]) -> int:
+    for tensor in tensors:
+        if tensor.name == "token_embd.weight" and len(tensor.shape) > 1:
+            if tensor.shape[1] > MAX_VOCAB_SIZE:
+                raise metadata.fault(f"has more than {MAX_VOCAB_SIZE:,} tokens, the limit")
+            return tensor.shape[1]
+    return metadata.required("vocab_size", limit=MAX_VOCAB_SIZE)
+
+
+def _architecture_warnings(architecture: str) -> list[str]:
+    if is_listed(architecture, "known"):
+        return []
+    cause = (
+        f"The architecture '{architecture}' has a special cache"
+        if is_listed(architecture, "special_cache")
+        else f"The architecture '{architecture}' is unknown to llamaplan"
+    )
+    return [
+        f"{cause}. Its weights are counted from its tensors, but its context memory is an "
+        "estimate: check it with llama-fit-params --fit-print on."
+    ]

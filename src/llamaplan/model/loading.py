@@ -1,0 +1,63 @@
+"""A model by any of its names. The Hub's modules load only when needed: they are slow to import."""
+
+from pathlib import Path
+
+from llamaplan.basics.text import printable
+from llamaplan.domain import InputError, Model
+from llamaplan.model.catalogue import catalogue_quants, load_from_catalogue
+from llamaplan.model.local import is_single_gguf, load_local, local_quants
+from llamaplan.model.quant_names import match_quant
+from llamaplan.model.specs import parse_spec
+
+
+def load_model(spec: str | Path) -> Model:
+    """A GGUF file, a config.json, a folder of either, `owner/repo:QUANT` or a catalogue name."""
+    kind, place, quant = parse_spec(spec)
+    if kind == "path":
+        return load_local(Path(place), quant)
+    if kind == "catalogue":
+        return load_from_catalogue(place, quant)
+    from llamaplan.model.hub import load_from_hub
+
+    return load_from_hub(place, quant)
+
+
+def list_quants(spec: str) -> list[str]:
+    """The quants that `with_quant` can choose from, smallest first."""
+    kind, place, _ = parse_spec(spec)
+    if kind == "path":
+        return local_quants(Path(place))
+    if kind == "catalogue":
+        return catalogue_quants(place)
+    from llamaplan.model.hub import hub_quants
+
+    return hub_quants(place)
+
+
+def with_quant(spec: str, quant: str) -> str:
+    kind, place, _ = parse_spec(spec)
+    if kind == "path" and is_single_gguf(Path(place)):
+        if match_quant(quant, local_quants(Path(place))):
+            return place
+        raise InputError(
+            f"{printable(place)} is one file of one quant. For other quants, name their files, "
+            "the model's repo or its catalogue name."
+        )
+    return f"{place}:{quant}"
+
+
+def download_command(model: Model) -> list[str] | None:
+    """An `hf download` that fetches this quant's files and no other's."""
+    if not model.hf_ref:
+        return None
+    repo, _, quant = model.hf_ref.partition(":")
+    command = ["hf", "download", repo]
+    if model.type_source == "header":
+        from llamaplan.model.hub import cached_file_names
+
+        names = cached_file_names(repo, quant)
+        if names and not names[0].startswith("-"):
+            return command + names
+    spelling = "[Mm][Xx][Ff][Pp]4" if quant == "MXFP4" else quant  # published in both cases
+    command += ["--include", f"*[-._]{spelling}[-.]*gguf"]
+    return command if quant.startswith("UD-") else [*command, "--exclude", "*UD-*"]
