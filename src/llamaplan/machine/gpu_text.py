@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from llamaplan.domain import Backend, InputError
 from llamaplan.machine.gpu_catalogue import find_card
 from llamaplan.machine.links import Pcie, take_slot
-from llamaplan.machine.phrase import MAX_DEVICES, Phrase
+from llamaplan.machine.phrase import Phrase, check_device_count
 
 BACKEND_BY_WORD: dict[str, Backend] = {
     "cuda": "CUDA",
@@ -49,9 +49,8 @@ def parse_gpus(texts: Sequence[str]) -> list[GpuSpec]:
     specs: list[GpuSpec] = []
     for text in texts:
         for entry in _entries(Phrase(text).typed):
-            specs += take_gpus(Phrase(entry))
-        if len(specs) > MAX_DEVICES:
-            raise InputError(f"That is over the limit of {MAX_DEVICES} devices. Name fewer.")
+            specs += _take_gpus(Phrase(entry))
+        check_device_count(len(specs))
     return specs
 
 
@@ -65,22 +64,19 @@ def _entries(text: str) -> list[str]:
     return entries
 
 
-def take_gpus(phrase: Phrase) -> list[GpuSpec]:
+def _take_gpus(phrase: Phrase) -> list[GpuSpec]:
     count = phrase.take_leading_count("devices")
     if count is None and (bare := phrase.take(r"^\s*(\d{1,2}) (?=[a-z]|\d{4})(?![gt]i?b)")):
         count = int(phrase.checked(int(bare[0]), "devices"))
     spec = _take_figures(phrase)
-    if after := re.search(r"(?i)(?:(?<=\d)|\b)x ?(\d{1,3})\b\)?", spec.name):
+    if after := re.search(r"(?i)(?:(?<=\d)|\b)x ?(\d{1,3})\b(?!-\d)\)?", spec.name):
         if count is not None or after[1] == "16":
             raise InputError(
                 f"In '{phrase.typed}', '{after[0]}' could be cards or lanes. "
                 f"Write '{after[1]}x NAME' or 'NAME pcie x{after[1]}'."
             )
         count = int(phrase.checked(int(after[1]), "devices"))
-        name = spec.name.replace(after[0], " ").strip(" (")
-        spec = GpuSpec(
-            name, spec.size_gib, spec.bandwidth_gbs, spec.matrix_tflops, spec.backend, spec.slot
-        )
+        spec = replace(spec, name=spec.name.replace(after[0], " ").strip(" ("))
     if spec == GpuSpec():
         raise InputError("A GPU's name is empty. Write it as 'RTX 3090', '2x3090' or 'none'.")
     _refuse_second_card(spec.name)
@@ -91,13 +87,14 @@ def _take_figures(phrase: Phrase) -> GpuSpec:
     bandwidth_gbs = phrase.take_bandwidth_gbs()
     matrix_tflops = phrase.take_number("tflops?|tflop/s|tf", "TFLOPS")
     phrase.drop(r"\b(?<=gh200 )480 ?gb\b")  # the driver names this chip by its CPU's RAM
-    # "A10G" and "140T" are names, so a unit of one letter counts only after a small number.
-    size_gib = phrase.take_size_gib() if not re.search(r"(?i)\d0t\b", phrase.rest) else None
+    size_gib = phrase.take_size_gib()
+    says_pcie = re.search(r"(?i)\bh[18]00[ -]pcie", phrase.rest)
     slot = take_slot(phrase)
     backend = phrase.take(rf"\b({'|'.join(BACKEND_BY_WORD)})\b(?!\))")
     phrase.drop(r"\b(vram|g?ddr\dx?|hbm\de?)\b")
     return GpuSpec(
-        phrase.rest,
+        # In "H100 PCIe 5.0 x16" the word names both the version and the slot.
+        f"{phrase.rest} PCIe" if says_pcie and slot else phrase.rest,
         size_gib,
         bandwidth_gbs,
         matrix_tflops,

@@ -20,6 +20,7 @@ _BACKEND_BY_MAKER: dict[str, Backend] = {"amd": "ROCm", "intel": "Vulkan", "appl
 _MAKER_BY_BACKEND = {"CUDA": "nvidia", "ROCm": "amd"}
 _SMALL_MAC_GIB = 32
 _SMALL_MAC_SHARE = 2 / 3
+_PLAIN_WORDS = {"generation", "edition", "workstation", "founders", "fe", "pcie", "sxm", "oc"}
 _LINK_NOTE = "assuming PCIe"
 
 
@@ -60,9 +61,9 @@ def _listed_gpu(spec: GpuSpec, match: CardMatch, ram: Ram) -> Part[Device]:
         part = part.noting(f"it is not listed with {spec.size_gib:.3g} GB; taking that as given.")
     elif not spec.size_gib and match.other_sizes_gib:
         others = " or ".join(f"{size}GB" for size in match.other_sizes_gib)
-        part = part.noting(
-            f"taking the {card.memory_mib / 1024:.0f} GB card; there is also {others}."
-        )
+        part = part.noting(f"taking {card.memory_mib / 1024:.0f}GB; it also comes with {others}.")
+    if match.is_exact and (spare := [w for w in match.spare_words if w not in _PLAIN_WORDS]):
+        part = part.noting(f"'{' '.join(spare)}' in its name is taken to change nothing.")
     if card.guess:
         return part.assuming(WHOLE, note=f"it is {card.guess}.")
     if not match.is_exact:

@@ -44,9 +44,7 @@ def build_host(
     cpu_part = _with_usable_cores(build_cpu(cpu, chip), chip, cores)
     devices = [build_gpu(spec, ram_part.value) for spec in gpus or ()]
     if chip.gpu and gpus and not integrated:
-        cpu_part = cpu_part.noting(
-            "beside a card the engine leaves its own GPU out, as is done here."
-        )
+        cpu_part = cpu_part.noting("the engine leaves its GPU unused beside a card.")
     return Parts(
         cpu=replace(cpu_part, value=reaching_measured_rate(cpu_part.value, ram_part.value)),
         ram=ram_part,

@@ -54,7 +54,7 @@ def take_slot(phrase: Phrase) -> Pcie | None:
     elif found := phrase.take(rf"{bus}x ?(\d+)\b"):
         generation, lanes = "", found[0]
     else:
-        return cable and Pcie(4 if cable[0] == "oculink" else 3, 4) or None
+        return Pcie(4 if cable[0] == "oculink" else 3, 4) if cable else None
     if (generation and int(generation) not in _GBS_PER_LANE) or int(lanes or 1) not in _WIDTHS:
         raise _not_a_link(phrase)
     return Pcie(int(generation or 0), int(lanes or 0))

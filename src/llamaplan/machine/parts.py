@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
-from llamaplan.domain import Cpu, Device, InputError, Machine, Ram
-from llamaplan.machine.phrase import MAX_DEVICES
+from llamaplan.domain import Cpu, Device, Machine, Ram
+from llamaplan.machine.phrase import check_device_count
 
 WHOLE = ""  # in `assumed`: the whole part is a guess
 Value = TypeVar("Value")
@@ -41,8 +41,7 @@ class Parts:
 
 def assemble(parts: Parts, *, name: str = "", is_local: bool = False) -> Machine:
     devices = (*parts.remotes, *parts.gpus)
-    if len(devices) > MAX_DEVICES:
-        raise InputError(f"{len(devices)} devices is over the limit of {MAX_DEVICES}. Name fewer.")
+    check_device_count(len(devices))
     labelled: list[tuple[str, str, Part[Cpu] | Part[Ram] | Part[Device]]] = [
         ("cpu", "CPU", parts.cpu),
         ("ram", "RAM", parts.ram),

@@ -38,6 +38,11 @@ def within_limits(value: float, unit: str, source: str) -> float:
     return value
 
 
+def check_device_count(count: int) -> None:
+    if count > MAX_DEVICES:
+        raise InputError(f"That is over the limit of {MAX_DEVICES} devices. Name fewer.")
+
+
 class Phrase:
     def __init__(self, text: str) -> None:
         if len(text) > MAX_CHARACTERS:
@@ -91,7 +96,8 @@ class Phrase:
         return self.checked(float(found[0]) * unit_bytes / 1e9, "GB/s")
 
     def take_size_gib(self) -> float | None:
-        found = self.take(rf"{NUMBER} ?([mgt])(?:i?b|igs?|o)?\b(?<!\dm)")
+        # Without a B, "780M" and "140T" are names.
+        found = self.take(rf"{NUMBER} ?([mgt])(?:i?b|igs?|o)?\b(?<!\dm)(?<!\d m)(?<!\d\dt)")
         return self.checked(float(found[0]) * _GIB_PER_UNIT[found[1]], "GiB") if found else None
 
     def take_leading_count(self, unit: str) -> int | None:

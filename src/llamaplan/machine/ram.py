@@ -84,7 +84,7 @@ def _take_kind_and_speed(phrase: Phrase) -> tuple[str | None, int | None]:
     if label := phrase.take(r"\bpc([345])l?-(\d{4,5})[a-z]{0,2}\b"):
         number = int(label[1])  # a module's label gives MT/s or, from 8500 up, MB/s
         return f"DDR{label[0]}", number if number < 8500 else number // 8
-    speed = phrase.take_number("mt/?s|mhz|mt", "MT/s") if _has_speed_unit(phrase) else None
+    speed = phrase.take_number("mt/?s|mhz|mt", "MT/s")
     found = phrase.take(r"(?<![a-z])((?:lp)?ddr ?\dx?)l?(?:[ _-]*(\d{3,5})(?![\d.]| ?[gtm]i?b))?")
     if not found:
         return None, None if speed is None else round(speed)
@@ -94,10 +94,6 @@ def _take_kind_and_speed(phrase: Phrase) -> tuple[str | None, int | None]:
     if found[1] and speed:
         raise InputError(f"'{phrase.typed}' gives two speeds. Keep the one that it runs at.")
     return kind, int(found[1]) if found[1] else None if speed is None else round(speed)
-
-
-def _has_speed_unit(phrase: Phrase) -> bool:
-    return re.search(r"(?i)\d ?(mt|mhz)", phrase.rest) is not None
 
 
 def _take_modules_and_size(phrase: Phrase) -> tuple[int | None, float | None]:

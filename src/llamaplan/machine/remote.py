@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from llamaplan.domain import Device, InputError
+from llamaplan.machine.cpu_catalogue import find_chip
 from llamaplan.machine.cpus import parse_cpu
-from llamaplan.machine.gpu_text import take_gpus
+from llamaplan.machine.gpu_catalogue import find_card
+from llamaplan.machine.gpu_text import parse_gpus
 from llamaplan.machine.host import build_host
 from llamaplan.machine.parts import WHOLE, Part
-from llamaplan.machine.phrase import MAX_DEVICES, NUMBER, Phrase
+from llamaplan.machine.phrase import NUMBER, Phrase, check_device_count
 from llamaplan.machine.ram import parse_ram
 
 _DEFAULT_GBITS = 1.0
@@ -19,55 +21,55 @@ _LOOPBACK_LATENCY_MS = 0.05
 _DEFAULT_SERVER_GIB = 16.0  # small on purpose: a server that is overfilled is killed
 _SYSTEM_GIB = 2.0
 _SYSTEM_SHARE = 0.05
-_ADDRESS = r"([A-Za-z0-9][\w.-]*):(\d{1,5}),?"
 # The RAM's words begin at its first size, kit, kind, rate or channel count.
 _RAM_START = r"(?i)(?<![\w.-])(-?\d+ ?x ?)?-?[\d.]+ ?([gtm]i?b|ch)|\b(lp)?ddr\d|\b\w+[ -]channel"
 _EXAMPLE = "'192.168.1.5:50052 RTX 3090 10GbE' or 'host:50052 cpu EPYC 7532 256GB 1GbE'"
 
 
-def parse_remotes(texts: Sequence[str]) -> tuple[Part[Device], ...]:
-    if [text.strip().lower() for text in texts] == ["none"]:
-        return ()
-    if len(texts) > MAX_DEVICES:
-        raise InputError(f"That is over the limit of {MAX_DEVICES} devices. Name fewer.")
-    return tuple(device for text in texts for device in _parse_server(text))
-
-
-def check_distinct(*groups: Sequence[Part[Device]]) -> None:
-    """One server may have several GPUs, but they are named together."""
-    seen: set[str] = set()
-    for group in groups:
-        addresses = {part.value.address.lower() for part in group}
-        if repeated := seen & addresses:
+def parse_remotes(
+    texts: Sequence[str], *, beside: Sequence[Part[Device]] = ()
+) -> tuple[Part[Device], ...]:
+    """The devices `beside`, then those of these servers."""
+    remotes = list(beside)
+    for text in () if [text.strip().lower() for text in texts] == ["none"] else texts:
+        devices = _parse_server(text)
+        address = devices[0].value.address
+        if any(part.value.address.lower() == address.lower() for part in remotes):
             raise InputError(
-                f"The RPC server {min(repeated)} is named twice. Give each server once; "
-                "write its several GPUs as '2x RTX 3090'."
+                f"The RPC server {address} is named twice. Give each server once; "
+                "write its several GPUs as '2x RTX 3090' or 'RTX 3090 + RTX 3060'."
             )
-        seen |= addresses
+        remotes += devices
+        check_device_count(len(remotes))
+    return tuple(remotes)
+
+
+def is_address(text: str) -> bool:
+    found = re.fullmatch(r"[A-Za-z0-9][\w.-]*:(\d{1,5})", text, re.ASCII)
+    return found is not None and 0 < int(found[1]) < 65536
 
 
 def _parse_server(text: str) -> list[Part[Device]]:
     address, _, rest = Phrase(text).typed.partition(" ")
-    found = re.fullmatch(_ADDRESS, address, re.ASCII)
-    if not found or not 0 < int(found[2]) < 65536:
+    if not is_address(address := address.rstrip(",")):
         raise InputError(f"'{address}' is not an RPC server's host:port. Write it as {_EXAMPLE}.")
     phrase = Phrase(rest)
     gbits, latency_ms = _take_network(phrase)
-    is_loopback = found[1].lower() == "localhost" or found[1].startswith("127.")
+    is_loopback = address.lower().startswith(("localhost:", "127."))
     usual_gbits = _LOOPBACK_GBITS if is_loopback else _DEFAULT_GBITS
     usual_ms = _LOOPBACK_LATENCY_MS if is_loopback else _DEFAULT_LATENCY_MS
 
-    if phrase.take(r"^\s*(cpu)\b") or not phrase.rest:
+    if phrase.take(r"^\s*(cpu)\b") or not _names_gpu(phrase.rest):
         devices = [_cpu_server(phrase.rest)]
     else:
-        devices = list(build_host(None, None, take_gpus(phrase)).gpus)
+        devices = list(build_host(None, None, parse_gpus([phrase.rest])).gpus)
     remotes = []
     for part in devices:
         device = replace(
             part.value,
             backend="RPC",
             unified=False,  # its memory is not this host's
-            address=f"{found[1]}:{found[2]}",
+            address=address,
             link=f"{gbits or usual_gbits:g}GbE",
             link_gbs=(gbits or usual_gbits) / 8,
             link_latency_us=(latency_ms or usual_ms) * 1000,
@@ -80,6 +82,11 @@ def _parse_server(text: str) -> list[Part[Device]]:
             part = part.assuming("link_latency_us", note=f"assuming a {usual_ms:g} ms round trip.")
         remotes.append(part)
     return remotes
+
+
+def _names_gpu(text: str) -> bool:
+    """A CPU's name is not to be taken for an unknown card, though the word `cpu` is missing."""
+    return bool(text) and (find_card(text) is not None or find_chip(text).match == "unknown")
 
 
 def _take_network(phrase: Phrase) -> tuple[float | None, float | None]:
@@ -121,8 +128,6 @@ def _cpu_server(text: str) -> Part[Device]:
     if host.ram.guesses("speed_mts") or host.ram.guesses("channels"):
         part = part.assuming("bandwidth_gbs", note=f"assuming RAM of {peak_gbs:g} GB/s.")
     if not (ram and ram.size_gib):
-        note = (
-            f"assuming {size_gib:g} GiB of RAM. Give its size: a CPU server's report is not used."
-        )
+        note = f"assuming {size_gib:g} GiB of RAM. Give its size; what it reports is not used."
         part = part.assuming("memory_mib", note=note)
     return part.noting(f"{system_gib:.1f} GiB of its RAM is left to its system.")

@@ -35,9 +35,7 @@ def swap_cpu(parts: Parts, spec: CpuSpec) -> Parts:
     cards = [gpu for gpu in parts.gpus if not gpu.value.unified]
     host = build_host(spec, ram, [] if cards else None)
     if ram.channels and ram.channels < platform.channels * spec.sockets:
-        note = (
-            f"it stays at {ram.channels} channels, though this CPU has more; name them to use them."
-        )
+        note = f"it keeps its {ram.channels} channels, though this CPU has more."
         host = replace(host, ram=host.ram.noting(note))
     return replace(
         parts, cpu=host.cpu, ram=host.ram, gpus=host.gpus or connect(cards, host.cpu.value)
@@ -63,12 +61,11 @@ def swap_ram(parts: Parts, spec: RamSpec, *, what_if: bool) -> Parts:
     if what_if and cpu.fabric_gbs:
         lift /= _excess(old.value, platform, cpu.sockets)
         cpu = replace(cpu, fabric_gbs=round(cpu.fabric_gbs * lift, 1))
+    if spec.measured_gbs:
+        cpu = reaching_measured_rate(cpu, ram.value)
     return replace(
         parts,
-        cpu=replace(
-            parts.cpu,
-            value=reaching_measured_rate(cpu, replace(ram.value, measured_gbs=spec.measured_gbs)),
-        ),
+        cpu=replace(parts.cpu, value=cpu),
         ram=ram,
         gpus=tuple(_following_ram(gpu, old.value, ram.value) for gpu in parts.gpus),
     )

@@ -1,0 +1,1 @@
+"""What this machine is, from its system, its drivers and the engine's device list."""

@@ -1,0 +1,33 @@
+"""What a system says of its host, before the catalogue fills the gaps."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from llamaplan.domain import VectorIsa
+from llamaplan.machine.ram import RamSpec
+
+
+@dataclass(frozen=True, slots=True)
+class HostFacts:
+    cpu_name: str
+    cores: int  # physical ones that this process may use
+    cores_per_socket: int  # of the whole chip
+    ram_gib: float
+    codename: str = ""  # tells the family where the name does not
+    efficiency_cores: int | None = None
+    threads_per_core: int = 1
+    sockets: int = 1
+    numa_nodes: int | None = None
+    isa: VectorIsa | None = None
+    cache_mib: float | None = None
+    modules: RamSpec = field(default_factory=RamSpec)
+    quota_cores: float | None = None
+    ram_limit_gib: float | None = None
+
+
+def read_system_file(path: Path) -> str:
+    """Empty if it is missing or forbidden, as any such file may be."""
+    try:
+        return path.read_text("utf-8", errors="replace").strip("\0 \n")
+    except OSError:
+        return ""
