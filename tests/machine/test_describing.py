@@ -46,6 +46,8 @@ def test_two_cards_in_any_spelling(text):
         ("Tesla V100-PCIE-16GB", "Tesla V100 PCIe", 16),
         ("H100 PCIe 5.0 x16", "H100 PCIe", 80),
         ("NVIDIA GH200 480GB", "GH200", 96),
+        ("RTX 4000 Blackwell", "RTX PRO 4000 Blackwell", 24),
+        ("Radeon Instinct MI60 (gfx906)", "Instinct MI60", 32),
         ("A10G", "A10G", 22),
         ("p40", "Tesla P40", 24),
         ("AMD Radeon RX 7900 XTX (RADV NAVI31)", "RX 7900 XTX", 24),
@@ -80,6 +82,8 @@ def test_gpu_names(text, name, gib):
         ("AMD RYZEN AI MAX+ PRO 395 w/ Radeon 8060S", "AMD Ryzen AI Max+ 395", 16),
         ("Ryzen AI 9 HX370", "AMD Ryzen AI 9 HX 370", 12),
         ("Intel Core Ultra 7 265K", "Intel Core Ultra 7 265K", 20),
+        ("Google Axion (Neoverse V2)", "Google Axion", 72),
+        ("Apple M9 Max", "Apple M9 Max", 18),
         ("Graviton 3", "AWS Graviton3", 64),
         ("Raspberry Pi 5", "Raspberry Pi 5", 4),
         ("MacBook Pro M4 Pro", "Apple M4 Pro", 14),
@@ -139,6 +143,10 @@ def test_unlisted_models_borrow_from_a_relative_and_say_so():
     assert (machine.cpu.isa, machine.ram.channels) == ("avx512_vnni", 12)
     assert {"cpu.cores", "gpus.0"} <= set(machine.assumed)
     assert (machine.gpus[0].memory_mib, machine.gpus[0].bandwidth_gbs) == (24576, 960)
+
+
+def test_a_size_tells_namesakes_apart():
+    assert [g.bandwidth_gbs for g in gpus("RTX 6000", "RTX 6000 96GB")] == [672, 1792]
 
 
 def test_unified_chips_come_whole():

@@ -66,7 +66,8 @@ def cpu_names() -> list[str]:
 def find_chip(name: str, cores: int | None = None) -> Chip:
     """`cores`, of one socket, chooses between chips of one name and between relatives."""
     words = _words(name)
-    if listed := _listed(words, cores):
+    # What stands in brackets is a remark, as in "Google Axion (Neoverse V2)".
+    if listed := _listed(_words(name.partition("(")[0]), cores) or _listed(words, cores):
         return _chip(*listed, "listed")
     text = " ".join(words)
     rules = {row["rule"]: row["family"] for row in read_table("cpus.txt") if "rule" in row}
@@ -149,7 +150,8 @@ def _nearest_relative(family: str, words: list[str], cores: int | None) -> tuple
 
 
 def _model_number(text: str) -> int:
-    found = re.search(r"\d{3,5}", text)
+    """0 for a series such as 9004, which names no one model."""
+    found = re.search(r"(?<!\d)(?!\d00\d\b)\d{3,5}", text)
     return int(found[0]) if found else 0
 
 

@@ -31,6 +31,8 @@ _SPELLINGS = (
     (r"\b([24]0[678]0|16[56]0) s\b", r"\1 super"),
     (r"\b([2-5]0[5-9]0(?: ti| super)?) (?:m|(?:with )?maxq)\b", r"\1 laptop"),
     (r"\b(?:mobile|notebook)\b", "laptop"),
+    (r"\b(\d{4}) blackwell\b", r"pro \1 blackwell"),
+    (r"\ba(\d{4}) ada\b", r"\1 ada"),
     (r"\bsxm\d\b", "sxm"),
 )
 _SIZE_TOLERANCE = 0.08  # drivers report a little less than the size on the box
@@ -76,7 +78,7 @@ def is_size_of(card: Card, size_gib: float) -> bool:
 @lru_cache(maxsize=256)
 def find_card(name: str, size_gib: float | None = None) -> CardMatch | None:
     words = set(_words(name))
-    candidates = _candidates(words, maker_of(name))
+    candidates = _candidates(words, maker_of(name), size_gib)
     if not candidates:
         return None
 
@@ -96,7 +98,7 @@ def find_card(name: str, size_gib: float | None = None) -> CardMatch | None:
     )
 
 
-def _candidates(words: set[str], maker: str) -> list[tuple[Card, set[str]]]:
+def _candidates(words: set[str], maker: str, size_gib: float | None) -> list[tuple[Card, set[str]]]:
     """Rows whose telling words were all said; failing that, rows with the same model number."""
     telling = _telling(words)
     said, same_number = [], []
@@ -110,6 +112,9 @@ def _candidates(words: set[str], maker: str) -> list[tuple[Card, set[str]]]:
                 said.append((_card(row), own))
             elif any(re.search(r"\d{3}", word) for word in own & telling):
                 same_number.append((_card(row), own))
+    if said and size_gib and not any(is_size_of(card, size_gib) for card, _ in said):
+        # The size tells which is meant: an "RTX 6000" with 96 GB is not the Quadro.
+        return [entry for entry in same_number if is_size_of(entry[0], size_gib)] or said
     return said or (same_number if maker or len(words) <= 2 else [])
 
 

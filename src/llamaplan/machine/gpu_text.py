@@ -104,7 +104,7 @@ def _take_figures(phrase: Phrase) -> GpuSpec:
 
 
 def _refuse_second_card(name: str) -> None:
-    first = find_card(name)
+    first = find_card(name.partition("(")[0])
     second = first and find_card(" ".join(first.spare_words))
     if first and second and second.is_exact and not second.card.ram_share:
         raise InputError(

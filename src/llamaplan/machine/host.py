@@ -74,7 +74,8 @@ def reaching_measured_rate(cpu: Cpu, ram: Ram) -> Cpu:
 def _host_of(card: Card, said: CpuSpec) -> CpuSpec:
     """The GPU tells which CPU it is, or which version of the one named."""
     host = parse_cpu(card.host)
-    if said.name and find_chip(said.name).cpu.name != find_chip(host.name).cpu.name:
+    named = find_chip(said.name)
+    if said.name and (named.match, named.cpu.name) != ("listed", find_chip(host.name).cpu.name):
         return said
     return replace(
         said, name=host.name, cores_per_socket=said.cores_per_socket or host.cores_per_socket

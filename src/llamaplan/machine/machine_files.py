@@ -86,7 +86,7 @@ def _parse_toml(text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except ValueError:
         try:
-            return tomllib.loads(plain(text))
+            return tomllib.loads(re.sub(r"(?m)^```\w*$", "", plain(text)))  # as pasted from a page
         except ValueError as error:
             raise InputError(
                 f'This is not valid TOML: {error}. Write lines such as cpu = "EPYC 9554".'
