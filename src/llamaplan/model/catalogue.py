@@ -14,9 +14,10 @@ from llamaplan.model.quant_names import (
     standard_name,
     standard_quants,
 )
-from llamaplan.model.quantize import FileFacts, Layout, is_same_size, quantized_model, with_layout
+from llamaplan.model.quantize import FileFacts, Layout, quantized_model, with_layout
 
 _LAYOUTS: tuple[Layout, ...] = ("mainline", "legacy", "ik")
+_SAME_FILE = 0.001  # reports round sizes, and some include the header
 
 
 def catalogue_names() -> list[str]:
@@ -29,7 +30,7 @@ def load_from_catalogue(name: str, typed_quant: str | None) -> Model:
     model = _model(entry, _usual_file(entry, quant))
     warnings = [] if typed_quant else [default_quant_warning(quant)]
     if entry.shapes_from:
-        warnings.append(f"{entry.name} is sized as {entry.shapes_from}, whose shapes it shares.")
+        warnings.append(f"{entry.name} is built from the shapes of {entry.shapes_from}.")
     return replace(model, warnings=(*warnings, *model.warnings))
 
 
@@ -67,8 +68,8 @@ def _reported(
     entry, counts = find_entry(shape), dict(sorted(counted)) or None
     if not size_bytes and not counts:
         return _model(entry, _usual_file(entry, quant))
-    for file in entry.files:
-        same_size = not size_bytes or is_same_size(file.size_bytes or 0, size_bytes)
+    for file in sorted(entry.files, key=lambda f: abs((f.size_bytes or 0) - (size_bytes or 0))):
+        same_size = not size_bytes or abs((file.size_bytes or 0) / size_bytes - 1) < _SAME_FILE
         same_types = file.type_counts == counts if counts else match_quant(quant, [file.quant])
         if same_size and same_types:
             return _model(entry, replace(file, quant=quant))

@@ -46,7 +46,7 @@ def own_entry(name: str) -> Entry:
         shape=table["shape"],
         plan=Blueprint(table["architecture"], Metadata(values, name), vocab_size, traits),
         default_quant=table["default_quant"],
-        files=tuple(_file_facts(file, vocab_size) for file in table.get("files", ())),
+        files=_files(table, None),
         downloads={quant: repo for repo, quants in repos.items() for quant in quants.split()},
     )
 
@@ -105,8 +105,17 @@ def _relative(entry: Entry, name: str, differences: Mapping[str, Any]) -> Entry:
         name=name,
         plan=replace(entry.plan, metadata=Metadata(values, name)),
         downloads=dict.fromkeys(usual, differences["repo"]) if "repo" in differences else {},
+        files=_files(_table(entry.name), name),
         shapes_from=entry.name,
     )
+
+
+def _files(table: Mapping[str, Any], release: str | None) -> tuple[FileFacts, ...]:
+    """Those of this release first, then the entry's own, then other releases'."""
+    files = sorted(
+        table.get("files", ()), key=lambda file: (file.get("release") != release, "release" in file)
+    )
+    return tuple(_file_facts(file, table["vocab_size"]) for file in files)
 
 
 def _file_facts(file: Mapping[str, Any], vocab_size: int) -> FileFacts:
@@ -118,6 +127,7 @@ def _file_facts(file: Mapping[str, Any], vocab_size: int) -> FileFacts:
         type_counts=file.get("type_counts"),
         recipe=file.get("recipe"),
         layout=file.get("layout", "mainline"),
+        traits=frozenset(file.get("traits", ())),
     )
 
 

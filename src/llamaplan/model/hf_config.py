@@ -1,7 +1,7 @@
 """A model from a transformers config.json, mapped as llama.cpp's converter maps it."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -57,12 +57,10 @@ def _blueprint(text: str, origin: str) -> Blueprint:
     numbers = Metadata(config, origin)
     values: Values = {}
     for group in ("all", architecture):
-        for key, names in table["counts"].get(group, {}).items():
-            present = [name for name in names.split() if name in config]
-            values |= {key: numbers.count(name, limit=2**32 - 1) for name in present[:1]}
-        for key, names in table["reals"].get(group, {}).items():
-            present = [name for name in names.split() if name in config]
-            values |= {key: _real(numbers, name) for name in present[:1]}
+        for key, name in _present(table["counts"].get(group, {}), config):
+            values[key] = numbers.count(name, limit=2**32 - 1)
+        for key, name in _present(table["reals"].get(group, {}), config):
+            values[key] = _real(numbers, name)
     if "attention.key_length" in values:
         values["attention.value_length"] = values["attention.key_length"]
     if architecture in _DERIVED:
@@ -79,6 +77,12 @@ def _blueprint(text: str, origin: str) -> Blueprint:
         numbers.required("vocab_size", limit=MAX_VOCAB_SIZE),
         frozenset(trait for trait, is_set in traits.items() if is_set),
     )
+
+
+def _present(sources: dict[str, str], config: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, names in sources.items():
+        if name := next((name for name in names.split() if name in config), None):
+            yield key, name
 
 
 def _flattened(text: str, origin: str) -> dict[str, Any]:

@@ -26,7 +26,8 @@ def guess_mix(plan: Blueprint, quant: str, size_bytes: int | None) -> Mix:
         mix = mix_by_rules(plan, "Q8_0" if kinds[0].bits < 16 else "BF16", imatrix=False)
         if not size_bytes and quant.upper().endswith("_XL"):
             size_bytes = round(mix_bytes(plan, mix) * _DYNAMIC_Q8_GROWTH)
-        return scale_to_size(plan, mix, size_bytes, family, _any) if size_bytes else mix
+        movable = is_expert if _keeps_8_bits(plan) else _any
+        return scale_to_size(plan, mix, size_bytes, family, movable) if size_bytes else mix
     mix = _starting_mix(plan, quant, kinds)
     if not size_bytes:
         return mix

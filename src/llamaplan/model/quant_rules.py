@@ -12,7 +12,8 @@ Mix = dict[str, str]  # the type of each matrix that can be quantized, by its na
 Recipe = Sequence[Sequence[str]]  # (regex, type) pairs; the first match wins
 
 _LOWEST = {"IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ2_M"}
-_VALUE_PARTS = {"attn_v", "attn_qkv", "attn_kv_b"}
+# Today's quantizer counts attn_kv_b too, but the files that hold one are older than that.
+_VALUE_PARTS = {"attn_v", "attn_qkv"}
 _FALLBACKS = {"q2_K": "q4_0", "q3_K": "q4_0", "q4_K": "q5_0", "q5_K": "q5_1", "q6_K": "q8_0"}
 
 

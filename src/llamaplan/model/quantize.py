@@ -8,22 +8,24 @@ from typing import Literal
 from llamaplan.domain import Model, TypeSource
 from llamaplan.model.assemble import assemble_model
 from llamaplan.model.metadata import Metadata
+from llamaplan.model.quant_counts import mix_by_counts
 from llamaplan.model.quant_guess import guess_mix
 from llamaplan.model.quant_names import standard_name
-from llamaplan.model.quant_rules import Mix, Recipe, mix_by_recipe, mix_by_rules
+from llamaplan.model.quant_rules import Mix, Recipe, fitting_type, mix_by_recipe, mix_by_rules
 from llamaplan.model.quant_scaling import (
     family_of,
     is_expert,
-    mix_by_counts,
     mix_bytes,
     scale_to_size,
 )
 from llamaplan.model.shapes import Blueprint
-from llamaplan.model.tensor_types import sized_tensor, tensor_type
+from llamaplan.model.tensor_types import Shape, sized_tensor, tensor_type
 
 # MLA files hold attn_k_b and attn_v_b (mainline), attn_kv_b (legacy), or all three (ik).
 Layout = Literal["mainline", "legacy", "ik"]
-_ROUNDING_BYTES = 0.006 * 2**30  # logs print GiB to two places
+_EMBEDDINGS = "token_embd.weight"
+_ROUNDING_BYTES = 0.01 * 2**30  # logs print GiB to two places
+_CLOSE_ENOUGH = 0.005  # within this share of the size, logged counts are left as they are
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,15 @@ class FileFacts:
     type_counts: Mapping[str, int] | None = None
     recipe: Recipe | None = None
     layout: Layout = "mainline"
+    traits: frozenset[str] = frozenset()  # beyond the blueprint's own
 
 
 def quantized_model(plan: Blueprint, facts: FileFacts, *, name: str, spec: str) -> Model:
+    if facts.traits:
+        plan = replace(plan, traits=plan.traits | facts.traits)
     plan = with_layout(plan, facts.layout)
     mix, source = _choose_mix(plan, facts)
+    mix[_EMBEDDINGS] = _by_rows(mix[_EMBEDDINGS], plan.shapes[_EMBEDDINGS])
     return assemble_model(
         plan.architecture,
         plan.metadata,
@@ -48,10 +54,6 @@ def quantized_model(plan: Blueprint, facts: FileFacts, *, name: str, spec: str) 
         type_source=source,
         warnings=[_guess_warning(facts)] if source == "guessed" else [],
     )
-
-
-def is_same_size(size_bytes: int, reported_bytes: int) -> bool:
-    return abs(size_bytes - reported_bytes) <= max(_ROUNDING_BYTES, reported_bytes / 2500)
 
 
 def with_layout(plan: Blueprint, layout: Layout) -> Blueprint:
@@ -77,16 +79,24 @@ def _choose_mix(plan: Blueprint, facts: FileFacts) -> tuple[Mix, TypeSource]:
     dealt = mix_by_counts(plan, facts.type_counts, facts.size_bytes) if facts.type_counts else None
     if dealt is None:
         return guess_mix(plan, facts.quant, facts.size_bytes), "guessed"
-    if facts.size_bytes:
+    if facts.size_bytes and abs(mix_bytes(plan, dealt) / facts.size_bytes - 1) > _CLOSE_ENOUGH:
         family = family_of(min(map(tensor_type, dealt.values()), key=lambda kind: kind.bits))
         movable = is_expert if plan.experts else dealt.__contains__
         dealt = scale_to_size(plan, dealt, facts.size_bytes, family, movable)
     return dealt, "guessed"
 
 
+def _by_rows(type_name: str, shape: Shape) -> str:
+    """The type without ik's interleaving, from which no engine can look one row up."""
+    if tensor_type(type_name).interleave == 1:
+        return type_name
+    plain = tensor_type(type_name.rpartition("_")[0])
+    return fitting_type(plain.name if plain.scale else "q8_0", shape)
+
+
 def _agrees(plan: Blueprint, mix: Mix, facts: FileFacts) -> bool:
     if facts.size_bytes:
-        return is_same_size(mix_bytes(plan, mix), facts.size_bytes)
+        return abs(mix_bytes(plan, mix) - facts.size_bytes) <= _ROUNDING_BYTES
     counts = Counter(mix.get(name, "f32") for name in plan.shapes)
     return not facts.type_counts or counts == Counter(facts.type_counts)
 

@@ -122,5 +122,6 @@ def _encode_floats(values: NDArray[np.float32], kind: TensorType) -> Bytes:
 
 def _e4m3(values: NDArray[np.float32]) -> Bytes:
     """Eight codes span a doubling, and code 56 is 1."""
-    codes = np.clip(56 + 8 * np.log2(np.abs(values) + 1e-9), 1, 126).astype(np.uint8)
-    return np.where(values < 0, codes | 0x80, codes).astype(np.uint8)
+    codes: Bytes = np.clip(56 + 8 * np.log2(np.abs(values) + 1e-9), 1, 126).astype(np.uint8)
+    codes[values < 0] |= 0x80
+    return codes

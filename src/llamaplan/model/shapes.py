@@ -15,7 +15,7 @@ class Blueprint:
     """A model before quantization.
 
     `traits` are what the metadata does not show: tied_embeddings, rope_freqs, qkv_bias, qk_norm,
-    and for MLA without the _mla keys, split_kv_b (ik's layout).
+    mtp_without_tables, and for MLA without the _mla keys, split_kv_b (ik's layout).
     """
 
     architecture: str
@@ -100,11 +100,10 @@ def _latent_attention(plan: Blueprint) -> Shapes:
         "attn_kv_a_mqa": (plan.width, rank + rope),
         "attn_output": (heads * value, plan.width),
     }
-    if not is_mainline:
-        parts["attn_kv_b"] = (rank, heads * (key - rope + value))
     if is_mainline:
-        parts |= {"attn_k_b": (key - rope, rank, heads), "attn_v_b": (rank, value, heads)}
-    elif "split_kv_b" in plan.traits:
+        return parts | {"attn_k_b": (key - rope, rank, heads), "attn_v_b": (rank, value, heads)}
+    parts["attn_kv_b"] = (rank, heads * (key - rope + value))
+    if "split_kv_b" in plan.traits:
         parts |= {"attn_k_b": (key - rope, rank * heads), "attn_v_b": (rank, value * heads)}
     return parts
 
@@ -155,6 +154,8 @@ def _feed_forward(plan: Blueprint, block: int) -> Shapes:
 def _mtp(plan: Blueprint) -> Shapes:
     parts = _norms(plan, "nextn.enorm", "nextn.hnorm", "nextn.shared_head_norm")
     parts["nextn.eh_proj"] = (2 * plan.width, plan.width)
+    if "mtp_without_tables" in plan.traits:
+        return parts
     table = (plan.width, plan.vocab_size)
     return parts | {"nextn.embed_tokens": table, "nextn.shared_head_head": table}
 

@@ -11,9 +11,11 @@ _SPECIAL = {"<unk>": _UNKNOWN, "<s>": _CONTROL, "</s>": _CONTROL}
 _SPACE = "\u2581"
 SPECIAL_TOKENS = len(_SPECIAL)
 _MIN_VOCAB_SIZE = SPECIAL_TOKENS + 256 + 1
+# ChatML, because ik's server takes only well-known templates unless it is given --jinja.
 _CHAT_TEMPLATE = (
-    "{% for message in messages %}{{ message['role'] }}: {{ message['content'] }}\n{% endfor %}"
-    "{% if add_generation_prompt %}assistant: {% endif %}"
+    "{% for message in messages %}"
+    "<|im_start|>{{ message['role'] }}\n{{ message['content'] }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 
 
