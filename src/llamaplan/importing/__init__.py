@@ -1,0 +1,23 @@
+"""People's tables and logs, read as runs. Pure."""
+
+from llamaplan.importing.found import (
+    Hardware,
+    Reading,
+    Series,
+    Skipped,
+    StatedBuild,
+    StatedModel,
+)
+from llamaplan.importing.limits import MAX_IMPORT_BYTES
+from llamaplan.importing.series import read_results
+
+__all__ = [
+    "MAX_IMPORT_BYTES",
+    "Hardware",
+    "Reading",
+    "Series",
+    "Skipped",
+    "StatedBuild",
+    "StatedModel",
+    "read_results",
+]
