@@ -1,0 +1,3 @@
+from llamaplan.cli import main
+
+main()

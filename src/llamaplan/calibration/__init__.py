@@ -1,0 +1,1 @@
+"""Fit the constants to measurements, and validate them."""

@@ -1,0 +1,107 @@
+"""One robust, bounded fit, for the corpus and for one machine alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from llamaplan.cost import Layout, Rates, Timing
+from llamaplan.cost.work import work_of
+from llamaplan.domain import Probe
+
+Vector = NDArray[np.float64]
+_STEP = 1e-5
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    probe: Probe
+    tps: float
+    weight: float  # how many independent readings it is worth
+    noise: float  # the scatter expected in log speed; errors far beyond it count for little
+
+
+@dataclass(frozen=True, slots=True)
+class Prior:
+    """Log-normal, cut off at the bounds."""
+
+    value: float
+    sigma: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    rates: dict[str, float]
+    covariance: Vector  # of the log rates, in their order
+
+
+def rate_arrays(names: Sequence[str], log_values: Vector) -> Rates:
+    """One row of values for each name, as rates that the timing code takes in one pass."""
+    return cast(Rates, dict(zip(names, np.exp(log_values), strict=True)))
+
+
+def nudged(log_values: Vector) -> Vector:
+    """The values themselves, then with each nudged in turn: the columns of a Jacobian."""
+    count = len(log_values)
+    return log_values[:, None] + np.hstack([np.zeros((count, 1)), _STEP * np.eye(count)])
+
+
+def slopes(at_nudged: Vector) -> Vector:
+    return (at_nudged[..., 1:] - at_nudged[..., :1]) / _STEP
+
+
+def log_speeds(timing: Timing, probes: Sequence[Probe]) -> list[Vector]:
+    return [np.log(probe.tokens / timing.seconds(probe)) for probe in probes]
+
+
+def fit(
+    data: Sequence[tuple[Layout, Sequence[Observation]]],
+    priors: Mapping[str, Prior],
+    start: Fit | None = None,
+) -> Fit:
+    from scipy.optimize import least_squares
+
+    names = list(priors)
+    centre, low, high = np.log([[p.value, p.low, p.high] for p in priors.values()]).T
+    sigma = np.array([prior.sigma for prior in priors.values()])
+    works = [work_of(layout) for layout, _ in data]
+    flat = [observation for _, observations in data for observation in observations]
+    measured, weight, noise = np.array([[np.log(o.tps), o.weight, o.noise] for o in flat]).T
+
+    def residuals(columns: Vector) -> Vector:
+        rates = rate_arrays(names, columns)
+        predicted = [
+            speed
+            for (layout, observations), work in zip(data, works, strict=True)
+            for speed in log_speeds(Timing(layout, rates, work), [o.probe for o in observations])
+        ]
+        errors = (np.array(predicted) - measured[:, None]) / noise[:, None]
+        # Squared, this is the log of a Student's t density with 3 degrees of freedom.
+        robust = np.sign(errors) * np.sqrt(4 * np.log1p(errors**2 / 3))
+        pull = (columns - centre[:, None]) / sigma[:, None]
+        return np.vstack([np.sqrt(weight)[:, None] * robust, pull])
+
+    latest: dict[bytes, Vector] = {}
+
+    def at(values: Vector) -> Vector:
+        """The value and the Jacobian cost the same, so both are made at once."""
+        if values.tobytes() not in latest:
+            latest.clear()
+            latest[values.tobytes()] = residuals(nudged(values))
+        return latest[values.tobytes()]
+
+    solution = least_squares(
+        lambda values: at(values)[:, 0],
+        np.clip(np.log(list(start.rates.values())) if start else centre, low + 1e-6, high - 1e-6),
+        jac=lambda values: slopes(at(values)),
+        bounds=(low, high),
+        ftol=1e-4,
+        max_nfev=60,
+    )
+    jacobian = slopes(at(solution.x))
+    rates = dict(zip(names, np.exp(solution.x).tolist(), strict=True))
+    return Fit(rates, np.linalg.inv(jacobian.T @ jacobian).astype(np.float64))

@@ -1,0 +1,146 @@
+"""The predictor of one machine and build: the shipped constants, moved by its measurements."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from math import exp, hypot, log
+from statistics import median
+
+import numpy as np
+
+from llamaplan.calibration.fitting import (
+    Fit,
+    Observation,
+    Prior,
+    fit,
+    log_speeds,
+    nudged,
+    rate_arrays,
+    slopes,
+)
+from llamaplan.cost import Layout, Rates, Timing, constants, shipped
+from llamaplan.cost.constants import type_factor_name
+from llamaplan.cost.table import table_of
+from llamaplan.cost.uncertainty import spread_factor
+from llamaplan.domain import Evidence, Point, Probe, Rate, Test
+
+Runs = Sequence[tuple[Layout, Sequence[Point]]]
+_TESTS: tuple[Test, ...] = ("pp", "tg")
+# A fit that starts far off would take every run for a wild one, so the noise is lowered by steps.
+_NOISE_STEPS = (0.3, 0.04)
+_READINGS_A_RUN = 3.0  # however many points it has
+_WILD = log(1.3)
+_BEYOND_BOUNDS = 3.0  # the machine's description may itself be wrong
+_LEAST_SIGMA = 0.3
+_TYPE_SIGMA = 0.35
+_FORM_ERROR, _REPEAT_ERROR = 0.07, 0.03  # what no constant explains: elsewhere, and where measured
+_SIGMAS_IN_80_PERCENT = 1.28
+
+Curve = tuple[list[float], list[float]]  # log(measured / fitted) against depth
+
+
+@dataclass(frozen=True)
+class Predictor:
+    posterior: Fit | None = None
+    measured_tests: frozenset[Test] = frozenset()
+    runs: int = 0
+    wild_runs: int = 0
+    curves: dict[Hashable, Curve] = field(default_factory=dict)
+
+    @property
+    def rates(self) -> Rates:
+        return self.posterior.rates if self.posterior else shipped().rates
+
+    def rate(self, timing: Timing, probe: Probe) -> Rate:
+        """`timing` must have been made with `rates`."""
+        tps = probe.tokens / timing.seconds(probe)
+        width = shipped().spread[probe.test] * spread_factor(timing, probe)
+        is_calibrated = probe.test in self.measured_tests
+        if is_calibrated:
+            curve = self.curves.get(_curve_key(timing.layout, probe))
+            tps *= exp(np.interp(_position(probe), *curve)) if curve else 1
+            sigma = hypot(self._doubt(timing, probe), _REPEAT_ERROR if curve else _FORM_ERROR)
+            width = min(width, _SIGMAS_IN_80_PERCENT * sigma)
+        ceiling = timing.ceiling_tps() if probe.test == "tg" else None
+        evidence: Evidence = "calibrated" if is_calibrated else "predicted"
+        return Rate(tps, tps / exp(width), tps * exp(width), evidence, ceiling)
+
+    def _doubt(self, timing: Timing, probe: Probe) -> float:
+        """The standard deviation in log speed that the constants' own doubt leaves."""
+        assert self.posterior is not None
+        rates = self.posterior.rates
+        arrays = rate_arrays(list(rates), nudged(np.log(list(rates.values()))))
+        gradient = slopes(log_speeds(Timing(timing.layout, arrays, timing.work), [probe])[0])
+        return float(np.sqrt(gradient @ self.posterior.covariance @ gradient))
+
+
+def machine_priors(rates: Rates, layouts: Sequence[Layout]) -> dict[str, Prior]:
+    """How far one machine may lie from `rates`, with a factor for each CPU kernel in use."""
+    priors = {
+        c.name: Prior(
+            rates[c.name],
+            max(log(c.high / c.low) / 4, _LEAST_SIGMA),
+            c.low / _BEYOND_BOUNDS,
+            c.high * _BEYOND_BOUNDS,
+        )
+        for c in constants()
+    }
+    kernels = {name for layout in layouts for name in table_of(layout.setup.model).type_names}
+    for kernel in sorted(kernels | {"flash_attention", "plain_attention"}):
+        for test in _TESTS:
+            name = type_factor_name(kernel, test)
+            priors[name] = Prior(rates.get(name, 1.0), _TYPE_SIGMA, 0.02, 50.0)
+    return priors
+
+
+def calibrated(runs: Runs) -> Predictor:
+    if not runs:
+        return Predictor()
+    priors = machine_priors(shipped().rates, [layout for layout, _ in runs])
+    posterior = None
+    for noise in _NOISE_STEPS:
+        data = [
+            (
+                layout,
+                [
+                    Observation(p.probe, p.tps, min(_READINGS_A_RUN / len(points), 1), noise)
+                    for p in points
+                ],
+            )
+            for layout, points in runs
+        ]
+        posterior = fit(data, priors, start=posterior)
+    tests = frozenset(point.probe.test for _, points in runs for point in points)
+    return _with_leftovers(Predictor(posterior, tests, len(runs)), runs)
+
+
+def _with_leftovers(predictor: Predictor, runs: Runs) -> Predictor:
+    leftovers: dict[Hashable, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+    wild_runs = 0
+    for layout, points in runs:
+        timing = Timing(layout, predictor.rates)
+        errors = [log(p.tps * timing.seconds(p.probe) / p.probe.tokens) for p in points]
+        wild_runs += median(map(abs, errors)) > _WILD
+        for point, error in zip(points, errors, strict=True):
+            if abs(error) <= _WILD:
+                leftovers[_curve_key(layout, point.probe)][_position(point.probe)].append(error)
+    curves = {
+        key: (sorted(by_depth), [median(by_depth[depth]) for depth in sorted(by_depth)])
+        for key, by_depth in leftovers.items()
+    }
+    return replace(predictor, curves=curves, wild_runs=wild_runs)
+
+
+def _position(probe: Probe) -> float:
+    return probe.depth + probe.tokens / 2
+
+
+def _curve_key(layout: Layout, probe: Probe) -> Hashable:
+    """The same work in the same places."""
+    s, placement = layout.settings, layout.placement
+    shared = (layout.setup.model.size_bytes, placement.tensor_places, placement.layer_places)
+    cache = (layout.flash, s.cache_type_k, s.cache_type_v, s.kv_offload, s.numa, s.repack)
+    if probe.test == "tg":
+        return "tg", shared, cache, layout.threads
+    batch = (min(s.micro_batch, probe.tokens), layout.batch_threads, s.streaming, s.load_mode)
+    return "pp", shared, cache, batch

@@ -1,0 +1,108 @@
+"""The commands, and how each kind of failure ends."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from llamaplan.cli.output import print_error
+from llamaplan.domain import DoesNotFitError, EngineError, InputError, LlamaplanError
+
+_INTERRUPTED = 130
+_EXIT_STATUS = {EngineError: 1, DoesNotFitError: 3}
+# A command's module is imported only when it runs.
+_COMMANDS = {
+    "Predict": ("plan", "predict", "compare", "convert", "machine", "ui"),
+    "Measure": ("tune", "bench", "rehearse", "calibrate", "evolve"),
+    "Keep and share": ("import", "history", "report", "export", "serve", "validate"),
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="llamaplan",
+        help=(
+            "Predict, plan, measure and tune llama.cpp for big mixture-of-experts models.\n\n"
+            "Start with: `llamaplan plan qwen3-30b-a3b:Q4_K_M`"
+        ),
+        default_parameter=Parameter(negative=()),
+        version=_version,
+    )
+    for order, (title, names) in enumerate(_COMMANDS.items()):
+        group = Group(title, sort_key=order)
+        for rank, name in enumerate(names):
+            function = "import_results" if name == "import" else name
+            app.command(
+                f"llamaplan.cli.{name}_command:{function}", name=name, group=group, sort_key=rank
+            )
+    app.command("llamaplan.cli.completion_command:completion", name="completion")
+    return app
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("llamaplan")
+
+
+def main() -> NoReturn:
+    # One thread is faster on arrays this small, and idle BLAS threads would disturb a benchmark.
+    had_setting = "OPENBLAS_NUM_THREADS" in os.environ
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import numpy  # noqa: F401
+
+    if not had_setting:  # the engine's own BLAS must not inherit it
+        del os.environ["OPENBLAS_NUM_THREADS"]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status."""
+    words = list(arguments)
+    cut = words.index("--") if "--" in words else len(words)
+    own, engine_flags = words[:cut], tuple(words[cut + 1 :])
+    try:
+        return _dispatch(own, engine_flags)
+    except LlamaplanError as error:
+        print_error(error, as_json="--json" in own)
+        return _EXIT_STATUS.get(type(error), 2)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        message = f"{error.strerror or error}{where}. Check the path, its permissions and the disk."
+        print_error(InputError(message), as_json="--json" in own)
+        return 2
+
+
+def _dispatch(own: list[str], engine_flags: tuple[str, ...]) -> int:
+    try:
+        command, bound, ignored = build_app().parse_args(
+            own, exit_on_error=False, print_error=False
+        )
+    except CycloptsError as error:
+        error.verbose = False
+        cause = " ".join(str(error).split()).rstrip(".")
+        is_known = own and any(own[0] in names for names in _COMMANDS.values())
+        raise InputError(
+            f"{cause}. See `llamaplan {own[0] + ' ' if is_known else ''}--help`; "
+            "the engine's own flags go after --."
+        ) from None
+    if engine_flags and "flags" not in ignored and not {"-h", "--help"} & set(own):
+        raise InputError("This command takes no engine flags. Remove -- and what follows it.")
+    status = command(
+        *bound.args, **bound.kwargs, **({"flags": engine_flags} if "flags" in ignored else {})
+    )
+    return status if isinstance(status, int) else 0

@@ -1,0 +1,108 @@
+"""The options that several commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from llamaplan.basics.progress import Progress
+from llamaplan.basics.sizes import parse_token_list, parse_tokens
+from llamaplan.domain import Build, Goal, Machine, Workload, WorkloadKind
+from llamaplan.machine import describe_machine, load_machine
+from llamaplan.workflows.setups import EngineLike, refuse_described, runnable_build, this_machine
+
+_MACHINE = Group("Machine (this one, unless described)", sort_key=2)
+_WORKLOAD = Group("Workload", sort_key=1)
+
+ModelName = Annotated[
+    str,
+    Parameter(help="A GGUF file, owner/repo:QUANT, or a catalogue name such as glm-4.7:Q4_K_M."),
+]
+EngineFlags = Annotated[tuple[str, ...], Parameter(parse=False)]  # what follows --
+AsJson = Annotated[
+    bool, Parameter(name="--json", help="Print one JSON object.", show_default=False)
+]
+EngineName = Annotated[
+    str | None,
+    Parameter(help="A folder of binaries, or llama.cpp, llama.cpp@BUILD or ik_llama.cpp."),
+]
+EngineFolder = Annotated[str | None, Parameter(help="A folder of binaries. Default: from PATH.")]
+NoInstall = Annotated[
+    bool, Parameter(help="Fail if there is no engine, rather than install one.", show_default=False)
+]
+StandIn = Annotated[
+    bool, Parameter(help="Use random weights of the same shapes: no download.", show_default=False)
+]
+GoalName = Annotated[Goal, Parameter(help="What to make best: the request's time, or one figure.")]
+LowestKv = Annotated[Literal["f16", "q8_0", "q4_0"], Parameter(help="The lowest KV type to allow.")]
+Margin = Annotated[int, Parameter(help="MiB of VRAM to leave free on each GPU.")]
+PastedCommand = Annotated[
+    str | None, Parameter(help="A whole command, as pasted.", allow_leading_hyphen=True)
+]
+
+
+@Parameter(name="*", group=_MACHINE)
+@dataclass(frozen=True)
+class MachineOptions:
+    cpu: Annotated[str | None, Parameter(help='Such as "EPYC 9554" or "2x Xeon Gold 6138".')] = None
+    ram: Annotated[str | None, Parameter(help='Such as "192GB DDR5-4800 12ch".')] = None
+    gpu: Annotated[
+        list[str] | None, Parameter(help='Such as "2x RTX 3090", or none. Repeatable.')
+    ] = None
+    cores: Annotated[int | None, Parameter(help="The physical cores that a run may use.")] = None
+    rpc: Annotated[
+        list[str] | None, Parameter(help='An RPC server: "10.0.0.2:50052 RTX 3090 10GbE".')
+    ] = None
+    machine: Annotated[
+        str | None, Parameter(help="A TOML file, a saved name, or this, to start from.")
+    ] = None
+
+    def described(self, engine: EngineLike = None) -> Machine | None:
+        """None is this machine as it is. Remote hosts alone are added to this one."""
+        is_described = self.cpu or self.ram or self.gpu or self.cores is not None
+        start = self.machine or (None if is_described else "this")
+        if start == "this" and not (is_described or self.rpc):
+            return None
+        return self._from(start, engine)
+
+    def for_running(
+        self, engine: EngineLike, *, install: bool, progress: Progress
+    ) -> tuple[Machine | None, Build]:
+        """A run is on this machine, which the options can only narrow or extend."""
+        if self.cpu or self.ram or self.machine not in (None, "this"):
+            refuse_described()
+        build = runnable_build(engine, install=install, progress=progress)
+        return (None if self == MachineOptions() else self._from("this", build)), build
+
+    def _from(self, start: str | None, engine: EngineLike) -> Machine:
+        base = this_machine(engine) if start == "this" else load_machine(start) if start else None
+        return describe_machine(
+            cpu=self.cpu,
+            ram=self.ram,
+            gpus=self.gpu or (),
+            cores=self.cores,
+            rpc=self.rpc or (),
+            base=base,
+        )
+
+
+@Parameter(name="*", group=_WORKLOAD)
+@dataclass(frozen=True)
+class WorkloadOptions:
+    ctx: Annotated[str | None, Parameter(help="The context, such as 64k.")] = None
+    workload: Annotated[WorkloadKind, Parameter(help="A preset for the next three.")] = "agent"
+    prompt: Annotated[str | None, Parameter(help="Tokens in a prompt.")] = None
+    output: Annotated[str | None, Parameter(help="Tokens generated.")] = None
+    depth: Annotated[
+        str | None, Parameter(help="Tokens already in the context: 0,32k. The last one counts.")
+    ] = None
+
+    def stated(self) -> Workload:
+        lengths = (self.ctx, self.prompt, self.output)
+        context, prompt, output = (None if n is None else parse_tokens(n) for n in lengths)
+        depths = () if self.depth is None else parse_token_list(self.depth)
+        return Workload(self.workload, context, prompt, output, depths)
+
+
+THIS_MACHINE = MachineOptions()
+USUAL_WORKLOAD = WorkloadOptions()

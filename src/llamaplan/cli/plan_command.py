@@ -1,0 +1,40 @@
+from llamaplan.cli import options
+from llamaplan.cli.output import print_result
+from llamaplan.planning.brief import DEFAULT_MARGIN_MIB
+from llamaplan.report.prediction_view import prediction_view
+from llamaplan.workflows.plan import plan as find_plan
+from llamaplan.workflows.results import save_result
+
+
+def plan(
+    model: options.ModelName,
+    /,
+    *,
+    goal: options.GoalName = "request",
+    lowest_kv: options.LowestKv = "q8_0",
+    margin: options.Margin = DEFAULT_MARGIN_MIB,
+    engine: options.EngineName = None,
+    as_json: options.AsJson = False,
+    workload: options.WorkloadOptions = options.USUAL_WORKLOAD,
+    machine: options.MachineOptions = options.THIS_MACHINE,
+    flags: options.EngineFlags = (),
+) -> None:
+    """Find the best settings by prediction, and print the command.
+
+    Flags after `--` are held fixed. Examples:
+
+        llamaplan plan gpt-oss-120b:MXFP4 --ctx 64k
+        llamaplan plan glm-4.5-air:Q4_K_M --gpu "RTX 4090" --ram "96GB DDR5"
+        llamaplan plan model.gguf --goal tg -- --jinja --port 8080
+    """
+    result = find_plan(
+        model,
+        flags,
+        workload=workload.stated(),
+        machine=machine.described(engine),
+        engine=engine,
+        goal=goal,
+        lowest_kv=lowest_kv,
+        margin_mib=margin,
+    )
+    print_result(save_result(result), prediction_view, as_json=as_json)

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from llamaplan.cli import options
+from llamaplan.cli.output import print_result
+from llamaplan.report.prediction_view import prediction_view
+from llamaplan.workflows.predict import predict as predict_flags
+from llamaplan.workflows.results import save_result
+
+
+def predict(
+    model: Annotated[
+        str | None, Parameter(help="As for plan. A --command may name it instead.")
+    ] = None,
+    /,
+    *,
+    command: options.PastedCommand = None,
+    engine: options.EngineName = None,
+    as_json: options.AsJson = False,
+    workload: options.WorkloadOptions = options.USUAL_WORKLOAD,
+    machine: options.MachineOptions = options.THIS_MACHINE,
+    flags: options.EngineFlags = (),
+) -> None:
+    """Predict the memory and speed of llama-server flags.
+
+    Examples:
+
+        llamaplan predict gpt-oss-120b:MXFP4 -- -c 32768 --n-cpu-moe 28
+        llamaplan predict glm-4.7:IQ3_KS --depth 0,32k --command "$(cat run.sh)"
+    """
+    result = predict_flags(
+        model,
+        flags,
+        command=command,
+        workload=workload.stated(),
+        machine=machine.described(engine),
+        engine=engine,
+    )
+    print_result(save_result(result), prediction_view, as_json=as_json)

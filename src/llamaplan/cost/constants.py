@@ -1,0 +1,58 @@
+"""The cost model's constants: their definitions, and the values fitted on the corpus."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from llamaplan.domain import Test
+
+# By name. The timing code uses arithmetic alone on these, so each may also be a numpy array:
+# one pass then evaluates a whole Jacobian, or a whole ensemble.
+Rates = Mapping[str, float]
+
+FITTED_FILE = Path(__file__).parent / "data" / "fitted.json"
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    name: str
+    meaning: str
+    unit: str
+    start: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    rates: Rates
+    spread: Mapping[Test, float]  # half the width of the 80% interval, in log speed
+
+
+@cache
+def constants() -> tuple[Constant, ...]:
+    entries = tomllib.loads(FITTED_FILE.with_name("constants.toml").read_text("utf-8"))
+    return tuple(
+        Constant(name, entry["meaning"], entry["unit"], entry["start"], *entry["bounds"])
+        for name, entry in entries.items()
+    )
+
+
+@cache
+def shipped() -> Fitted:
+    stored = json.loads(FITTED_FILE.read_text("utf-8"))
+    return Fitted(stored["rates"], stored["spread"])
+
+
+def type_factor_name(type_name: str, test: Test) -> str:
+    """Calibration may add a cost factor for each tensor type on its CPU. None is shipped."""
+    return f"type.{type_name}.{test}"
+
+
+def slower_of(first_s: float, second_s: float) -> float:
+    """Two things that overlap: the longer one, and somewhat more where they are alike."""
+    seconds: float = (first_s**3 + second_s**3 + 1e-90) ** (1 / 3)
+    return seconds

@@ -1,0 +1,116 @@
+"""A placement as explicit flags that mean the same to a build's server and to its bench."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from llamaplan.cost import ik_rules
+from llamaplan.cost.placing import place
+from llamaplan.cost.setup import Layout, Setup
+from llamaplan.cost.sites import listed_sites
+from llamaplan.cost.table import Mask, Places, TensorTable, as_places, table_of
+from llamaplan.domain import ALL_LAYERS, NOT_LOADED, Override, Settings, Site
+from llamaplan.flags import block_pattern
+
+
+def express(layout: Layout, target: Setup | None = None) -> Settings:
+    """-c, -dev, -ngl, -ts and -ot that put each tensor on the same device in `target`."""
+    setup, placement = target or layout.setup, layout.placement
+    ik, table = setup.build.is_ik, table_of(setup.model)
+    settings = replace(
+        layout.settings,
+        context=placement.context,
+        overrides=(),
+        cpu_moe_layers=0,
+        cpu_moe_position=None,
+        tensor_split=(),
+        fit=None if ik else False,
+        fit_margin_mib=Settings().fit_margin_mib,
+        fit_min_context=Settings().fit_min_context,
+    )
+    listed = listed_sites(setup.machine, settings.environment, settings.rpc_servers, ik)
+    sites = _same_devices(layout, listed)
+    if settings.split_mode == "none":
+        settings = replace(settings, split_mode="layer", main_gpu=0)
+    settings = replace(settings, devices=None if sites == listed else tuple(s.name for s in sites))
+    if not sites:
+        return replace(
+            settings, gpu_layers=0 if listed else None, devices=None if ik else settings.devices
+        )
+
+    layers, wanted = as_places(placement.layer_places), as_places(placement.tensor_places)
+    settings = _with_layer_flags(setup, settings, sites, layers)
+    following = as_places(place(setup, settings, placement.context).tensor_places)
+    loaded = (wanted != NOT_LOADED) & (following != NOT_LOADED)
+    buffers = [*(site.buffer for site in sites), "CPU"]
+    rules = [
+        Override(pattern, buffers[target_place])
+        for target_place in np.unique(wanted[loaded & (wanted != following)]).tolist()
+        for pattern in _patterns(table, loaded & (wanted != following) & (wanted == target_place))
+    ]
+    return replace(settings, overrides=tuple(rules))
+
+
+def _same_devices(layout: Layout, listed: tuple[Site, ...]) -> tuple[Site, ...]:
+    """The layout's devices, under the names that the target gives them."""
+    by_buffer = {site.buffer: site for site in listed}
+    return tuple(by_buffer[site.buffer] for site in layout.placement.sites)
+
+
+def _with_layer_flags(
+    setup: Setup, settings: Settings, sites: tuple[Site, ...], layers: Places
+) -> Settings:
+    host = len(sites)
+    on_gpus = int((layers < host).sum())
+    shares = np.bincount(layers, minlength=host + 1)[:host].astype(float)
+    if setup.build.is_ik:
+        on_gpus = max(on_gpus - 1, min(on_gpus, 1))  # the output layer comes free with the first
+        if host > 1:
+            loads, allowance = ik_rules.layer_loads(setup, settings, sites, settings.context or 0)
+            if layers[0] == host:
+                loads[-1] = 0
+            own = np.bincount(layers, loads, host + 1)[:host] + allowance
+            shares = np.round(1000 * own / own.sum(), 1)
+    return replace(
+        settings,
+        gpu_layers=ALL_LAYERS if layers[0] < host else on_gpus,
+        tensor_split=tuple(shares.tolist()) if host > 1 and on_gpus else (),
+    )
+
+
+def _patterns(table: TensorTable, chosen: Mask) -> list[str]:
+    """Anchored regexes that take exactly the chosen tensors, blocks with like parts together."""
+    patterns = []
+    blocks_by_parts: dict[str, list[int]] = defaultdict(list)
+    for layer in np.unique(table.layer[chosen]).tolist():
+        in_layer = table.layer == layer
+        names = sorted({table.names[row] for row in np.flatnonzero(chosen & in_layer)})
+        if layer == table.output_layer:
+            patterns.append(f"^{_any_of(names)}$")
+        else:
+            blocks_by_parts[_parts_pattern(table, chosen, in_layer, names)].append(layer)
+    return patterns + [
+        rf"^blk\.{block_pattern(blocks)}\.{parts}" for parts, blocks in blocks_by_parts.items()
+    ]
+
+
+def _parts_pattern(table: TensorTable, chosen: Mask, in_layer: Mask, names: list[str]) -> str:
+    mine = chosen[in_layer]
+    if mine.all():
+        return ""
+    if np.array_equal(mine, table.is_expert[in_layer]):
+        return "ffn_.*exps"
+    suffixes = [name.split(".", 2)[2] for name in names]
+    stems = sorted({suffix.partition(".")[0] for suffix in suffixes})
+    left = [table.names[row].split(".")[2] for row in np.flatnonzero(in_layer & ~chosen)]
+    return _any_of(suffixes) + "$" if set(left) & set(stems) else _any_of(stems) + r"\."
+
+
+def _any_of(texts: list[str]) -> str:
+    # A dot stands in for any character that a regex or a -ot list would read as its own.
+    escaped = [
+        "".join(r"\." if c == "." else c if c.isalnum() or c == "_" else "." for c in text)
+        for text in texts
+    ]
+    return escaped[0] if len(escaped) == 1 else f"({'|'.join(escaped)})"

@@ -1,0 +1,110 @@
+"""The work of a layout, counted exactly. No rate enters here."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from llamaplan.cost.cache import cell_bytes
+from llamaplan.cost.setup import Layout
+from llamaplan.cost.table import Use, as_places, table_of
+from llamaplan.domain import Layer
+
+
+@dataclass(slots=True)
+class Matrices:
+    """All the matrices of one type and use on one device. Experts are counted whole."""
+
+    type_name: str
+    size_bytes: float
+    weights: float
+    is_expert: bool
+    in_prompt: bool  # applied to every token of a prompt
+
+
+@dataclass(slots=True)
+class Attention:
+    layer: Layer
+    count: int
+    cell_bytes: int
+
+
+@dataclass(slots=True)
+class DeviceWork:
+    matrices: list[Matrices] = field(default_factory=list)
+    attention: list[Attention] = field(default_factory=list)
+    mixer_layers: float = 0.0  # blocks whose attention or recurrent weights are here
+    ffn_layers: float = 0.0
+    entries: int = 0  # times that a token's path arrives here from another device
+
+
+def work_of(layout: Layout) -> list[DeviceWork]:
+    """One entry per place, the host last."""
+    table, placement = table_of(layout.setup.model), layout.placement
+    host, places = placement.host, as_places(placement.tensor_places)
+    work = [DeviceWork() for _ in range(host + 1)]
+
+    group_count = len(Use) * len(table.type_names)
+    keys = np.minimum(places, host + 1).astype(int) * group_count + table.group
+    keys[table.is_mtp] = (host + 1) * group_count
+    sizes, weights = np.bincount(keys, table.size_bytes), np.bincount(keys, table.weights)
+    for key in np.flatnonzero(sizes[: (host + 1) * group_count]).tolist():
+        where, group = divmod(key, group_count)
+        type_index, use = divmod(group, len(Use))
+        if use != Use.LOOKUP:
+            work[where].matrices.append(
+                Matrices(
+                    table.type_names[type_index],
+                    float(sizes[key]),
+                    float(weights[key]),
+                    is_expert=use in (Use.EXPERT, Use.LAST_EXPERT),
+                    in_prompt=use in (Use.DENSE, Use.EXPERT),
+                )
+            )
+
+    path = places[table.steps]
+    arrivals = np.bincount(path[1:][path[1:] != path[:-1]], minlength=host + 1).tolist()
+    ffn = np.bincount(path, table.step_ffn_share, host + 1).tolist()
+    mixers = np.bincount(path[:-1], table.step_ffn_share[:-1] == 0, host + 1).tolist()
+    for where, device in enumerate(work):
+        device.entries = arrivals[where] + int(where < host and path[:1].tolist() == [where])
+        device.ffn_layers, device.mixer_layers = ffn[where], mixers[where]
+    _add_attention(layout, work)
+    return work
+
+
+def _add_attention(layout: Layout, work: list[DeviceWork]) -> None:
+    table, host = table_of(layout.setup.model), layout.placement.host
+    kinds = table.layer_kinds
+    owners = as_places(layout.placement.layer_places)[: table.run_blocks].astype(int)
+    counts = np.bincount(owners * len(kinds) + table.layer_kind)
+    for key in np.flatnonzero(counts).tolist():
+        where, layer, count = key // len(kinds), kinds[key % len(kinds)], int(counts[key])
+        no_kernel = (
+            layout.flash and layout.lacks_gpu_attention_kernel and layer.cache != "recurrent"
+        )
+        if where < host and (no_kernel or not layout.settings.kv_offload):
+            work[where].entries += count
+            work[host].entries += count
+            where = host
+        work[where].attention.append(Attention(layer, count, cell_bytes(layout, layer)))
+
+
+def active_bytes(layout: Layout, device: DeviceWork) -> float:
+    """Weight bytes read for one generated token."""
+    share = expert_share(layout)
+    return sum(m.size_bytes * (share if m.is_expert else 1) for m in device.matrices)
+
+
+def expert_share(layout: Layout) -> float:
+    return layout.experts_used / (layout.setup.model.expert_count or 1) or 1.0
+
+
+def attended(layout: Layout, layer: Layer, depth: float) -> float:
+    """The cached tokens that a token at this depth looks at."""
+    return min(depth, layout.setup.model.window_tokens) if layer.cache == "window" else depth
+
+
+def attention_flops(layer: Layer) -> float:
+    """For one token against one cached token. MLA's values are its keys less the 64 for RoPE."""
+    values = layer.value_length or layer.key_length - 64
+    return 2.0 * layer.heads * (layer.key_length + values)

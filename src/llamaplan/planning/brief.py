@@ -1,0 +1,43 @@
+"""What a plan is asked to achieve, and within which limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from llamaplan.cost import Rates, Setup
+from llamaplan.domain import Goal, Probe, Request, Settings
+
+DEFAULT_MARGIN_MIB = 512  # a backend's scratch pool grows during a run, and nothing reports it
+PLACEMENT_FIELDS = frozenset({"gpu_layers", "overrides", "cpu_moe_layers", "tensor_split"})
+_TIE_BREAK = 0.02  # the weight of the speed that the goal does not name
+
+
+@dataclass(frozen=True)
+class Brief:
+    setup: Setup
+    request: Request
+    rates: Rates
+    goal: Goal = "request"
+    held: Settings = field(default_factory=Settings)  # the user's own flags
+    held_fields: frozenset[str] = frozenset()
+    cache_types: tuple[str, ...] = ("f16", "q8_0")
+    margin_mib: float = DEFAULT_MARGIN_MIB
+
+    @property
+    def probes(self) -> tuple[Probe, Probe]:
+        return self.request.probes_at(self.request.depth)
+
+    def cost(self, seconds: Sequence[float]) -> float:
+        """What the goal minimises, from the times of the prompt and of the output."""
+        prompt_s, output_s = seconds
+        if self.goal in ("request", "context"):
+            return prompt_s + output_s
+        named, other = (prompt_s, output_s) if self.goal == "pp" else (output_s, prompt_s)
+        cost: float = named * other**_TIE_BREAK
+        return cost
+
+
+def host_margin_mib(setup: Setup) -> float:
+    """For the system and the user's other programs."""
+    return min(
+        max(1024.0, setup.machine.ram.size_gib * 1024 * 0.02), setup.machine.ram.size_gib * 128
+    )

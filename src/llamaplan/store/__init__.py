@@ -1,0 +1,7 @@
+"""What llamaplan keeps between commands, in one SQLite file."""
+
+from llamaplan.store.codec import decode, encode
+from llamaplan.store.keys import build_key, digest, new_id
+from llamaplan.store.store import Store
+
+__all__ = ["Store", "build_key", "decode", "digest", "encode", "new_id"]

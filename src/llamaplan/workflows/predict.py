@@ -1,0 +1,109 @@
+"""Memory and speed of given flags."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from llamaplan.cost import Layout, Setup, resolve
+from llamaplan.domain import InputError, Machine, Prediction, Request, Workload
+from llamaplan.flags import Command, parse_command
+from llamaplan.planning.rule_checks import rule_notes
+from llamaplan.workflows.given_flags import FlagsLike, Given, read_command, read_flags
+from llamaplan.workflows.predictions import prediction_of
+from llamaplan.workflows.predictors import predictor_for
+from llamaplan.workflows.setups import (
+    EngineLike,
+    ModelLike,
+    installed_build,
+    setup_for_predicting,
+    with_companions,
+)
+
+
+def predict(
+    model: ModelLike | None = None,
+    flags: FlagsLike = (),
+    *,
+    command: str | None = None,
+    machine: Machine | None = None,
+    engine: EngineLike = None,
+    workload: Workload | None = None,
+) -> Prediction:
+    """What llama-server would do with these flags, or with a whole pasted command.
+
+    With a command, the model may be left out if its -m or -hf can be read, and the engine is
+    the one that its flags belong to. What does not fit is an answer too: see `fits`.
+    """
+    setup, given = read_setup(model, flags, command, machine, engine)
+    setup, missing = with_companions(setup, given.flags.settings)
+    return predict_given(setup, replace(given, warnings=(*given.warnings, *missing)), workload)
+
+
+def read_setup(
+    model: ModelLike | None,
+    flags: FlagsLike,
+    command: str | None,
+    machine: Machine | None,
+    engine: EngineLike,
+) -> tuple[Setup, Given]:
+    if command is not None and flags:
+        raise InputError("Both --command and flags after -- were given. Give one of them.")
+    pasted = None if command is None else parse_command(command)
+    if engine is None and pasted and pasted.family:
+        installed = installed_build() if machine is None or machine.is_local else None
+        engine = installed if installed and installed.family == pasted.family else pasted.family
+    setup = setup_for_predicting(model or _model_in(pasted), machine, engine)
+    return setup, read_flags(flags, setup.build) if command is None else read_command(
+        command, setup.build
+    )
+
+
+def _model_in(pasted: Command | None) -> str:
+    if pasted is None or pasted.flags.model is None:
+        raise InputError(
+            "No model was given. Name one, such as qwen3-30b-a3b:Q4_K_M or a GGUF file."
+        )
+    name = pasted.flags.model
+    if name.lower().endswith(".gguf") and not Path(name).expanduser().exists():
+        raise InputError(
+            f"The command's model {name} is not on this machine. Name it before --command, "
+            "as a catalogue name (glm-4.7:IQ3_KS) or as owner/repo:QUANT."
+        )
+    return name
+
+
+def predict_given(setup: Setup, given: Given, workload: Workload | None) -> Prediction:
+    workload = workload or Workload()
+    settings = given.flags.settings
+    if settings.context is None and workload.context is not None:
+        settings = replace(settings, context=workload.context)
+    layout = resolve(setup, settings)
+    prediction = prediction_of(
+        layout, request_for(layout, workload), predictor_for(setup), own_model_words(setup, given)
+    )
+    return replace(
+        prediction,
+        warnings=(*given.warnings, *prediction.warnings),
+        notes=(*rule_notes(layout), *_extra_notes(layout), *prediction.notes),
+    )
+
+
+def request_for(layout: Layout, workload: Workload) -> Request:
+    """Unless a prompt length is stated, it is long enough to fill a micro-batch."""
+    request = workload.within(layout.placement.context)
+    if workload.prompt_tokens is None and request.prompt_tokens < layout.micro_batch:
+        return replace(request, prompt_tokens=layout.micro_batch)
+    return request
+
+
+def own_model_words(setup: Setup, given: Given) -> tuple[str, str] | None:
+    """A pasted command names the user's own file, which a catalogue entry only describes."""
+    name = given.flags.model
+    if name is None or setup.model.path is not None or not name.lower().endswith(".gguf"):
+        return None
+    return "-m", name
+
+
+def _extra_notes(layout: Layout) -> list[str]:
+    names = [word.partition("=")[0] for word in layout.settings.extra if word.startswith("-")]
+    names = [name for name in names if not name[1:2].isdigit()]
+    return [f"Passed through, with no effect on the prediction: {' '.join(names)}."] * bool(names)

@@ -1,0 +1,125 @@
+"""Random memory cases, and what llama-fit-params says of them.
+
+`python tests/memory_cases.py RECENT_BUILD CONDA_BUILD` records tests/data/fit_print.jsonl anew.
+The recent build needs RPC, and the conda build the software Vulkan driver beside it.
+"""
+
+import json
+import os
+import random
+import sys
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from engine_parts import rpc_server, vulkan_variables
+
+from llamaplan.cost import Setup, memory_of, resolve
+from llamaplan.domain import Build, Device, EngineError
+from llamaplan.engine import dry_run, probe_build
+from llamaplan.flags import parse_flags
+from llamaplan.machine import describe_machine
+from llamaplan.model import (
+    catalogue_names,
+    layer_period,
+    load_model,
+    slice_model,
+    write_stand_in,
+)
+
+RECORD = Path(__file__).parent / "data" / "fit_print.jsonl"
+RULES = [
+    "exps={0}",
+    r"blk\.[1-5]\.ffn_.*={0}",
+    r"1\.ffn_down={0}",
+    r"^blk\.(2|3)\.={1}",
+    r"ffn_(up|gate)_exps={0},blk\.1.\.attn={1}",
+    r"^output\.weight=CPU",
+]
+
+
+@cache
+def model_of(spec, small):
+    """The software GPU refuses tensors over 128 MiB, so its models are cut down."""
+    model = load_model(spec)
+    if not small:
+        return model
+    blocks = range(max(2 * layer_period(model), 8))
+    return slice_model(model, blocks, vocab_size=8192, expert_count=min(model.expert_count, 16) or None)
+
+
+def random_flags(rng, model, buffers):
+    flash = rng.random() < 0.75
+    cache_type = rng.choice(["f16", "f16", "q8_0", "q4_0"]) if flash else "f16"
+    small = "Vulkan0" in buffers  # no buffer of the software GPU may pass 128 MiB either
+    ubatch = rng.choice([64, 128, 256] if small else [128, 512, 512, 1024, 2048, 4096])
+    context = rng.choice([700, 1024] if small else [1000, 4096, 20000, 32768, 65536])
+    flags = [
+        *("-c", context, "-np", rng.choice([1, 1, 1, 2, 4])),
+        *("-b", max(ubatch, 2048), "-ub", ubatch, "-fa", "on" if flash else "off"),
+        *("-ctk", cache_type, "-ctv", cache_type, "-fit", "off"),
+    ]
+    if buffers:
+        flags += ["-ngl", rng.choice([999, 999, model.block_count, rng.randint(1, model.block_count)])]
+        if len(buffers) > 1:
+            flags += ["-ts", ",".join(str(rng.randint(1, 9)) for _ in buffers)]
+        if rng.random() < 0.4:
+            flags += ["-ot", rng.choice(RULES).format("CPU", buffers[-1])]
+        if rng.random() < 0.5:
+            flags += ["--n-cpu-moe", rng.randint(1, model.block_count)]
+        flags += ["-nkvo"] * (rng.random() < 0.12)
+    flags += ["--swa-full"] * (rng.random() < 0.1)
+    return [str(word) for word in flags]
+
+
+def predicted_memory(case):
+    flags = parse_flags(case["flags"]).settings
+    gpu = Device("test", "Vulkan", 10**7, 100, 10, 10)
+    gpus = [replace(gpu, backend="RPC", address=address) for address in flags.rpc_servers]
+    machine = replace(describe_machine(ram="2TB"), gpus=(*gpus, *[gpu] * case["vulkan"]))
+    build = Build(date=case["date"])
+    return memory_of(resolve(Setup(model_of(case["model"], case["small"]), machine, build), flags))
+
+
+def asked_case(build, folder, rng, spec, *, servers=(), vulkan=0):
+    model = model_of(spec, bool(vulkan))
+    path = folder / f"{spec}-{vulkan > 0}.gguf".replace(":", "-")
+    if not path.exists():
+        write_stand_in(model, path, filled=False)
+    buffers = [f"RPC0[{address}]" for address in servers] + [f"Vulkan{n}" for n in range(vulkan)]
+    flags = ["--rpc", ",".join(servers)] * bool(servers) + random_flags(rng, model, buffers)
+    variables = vulkan_variables(build.folder, vulkan) if vulkan else {}
+    settings = replace(parse_flags(flags).settings, environment=tuple(variables.items()))
+    try:
+        rows = dry_run(build, path, settings)
+    except EngineError as error:  # the engine aborts on a few settings of its own accord
+        print(spec, *flags, error)
+        return None
+    return {
+        "model": spec,
+        "small": bool(vulkan),
+        "date": build.date or "2026-08",
+        "vulkan": vulkan,
+        "flags": flags,
+        "mib": [[row.device, row.weights_mib, row.context_mib, row.compute_mib] for row in rows],
+    }
+
+
+def record(recent, conda):
+    rng = random.Random(1)
+    with ExitStack() as stack, RECORD.open("w") as out:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        servers = [stack.enter_context(rpc_server(recent.folder)) for _ in range(3)]
+        for name in catalogue_names():
+            spec = f"{name}:{'MXFP4' if 'oss' in name else rng.choice(['Q4_K_M', 'Q8_0'])}"
+            cases = [asked_case(recent, folder, rng, spec, servers=servers[:n]) for n in (0, 1, 1, 1, 2, 2, 2, 3)]
+            if max(t.size_bytes for t in model_of(spec, True).tensors) < 120 * 2**20:
+                cases += [asked_case(conda, folder, rng, spec, vulkan=n) for n in (1, 1, 1, 1, 2, 2)]
+            out.writelines(json.dumps(case) + "\n" for case in cases if case)
+
+
+if __name__ == "__main__":
+    os.environ["LLAMAPLAN_HOME"] = tempfile.mkdtemp()
+    record(*(probe_build(Path(folder)) for folder in sys.argv[1:]))
