@@ -1,0 +1,154 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+from rich.console import Group as Stack
+from rich.console import RenderableType
+
+from llamaplan.basics.sizes import parse_seconds, short_duration
+from llamaplan.cli import options
+from llamaplan.cli.output import print_json, print_view, progress_on_stderr
+from llamaplan.domain import InputError
+from llamaplan.evolving import Evolution, Gates, Proposing, evolution_json, winning_patch_files
+from llamaplan.report.layout import BLANK, bullets, command, indented, line, section
+from llamaplan.workflows.evolve import evolve as evolve_engine
+
+_CANDIDATES = Group("Candidates", sort_key=0)
+_GATES = Group("Gates", sort_key=2)
+_USUAL_GATES = Gates()
+
+
+def evolve(
+    model: options.ModelName,
+    *,
+    source: Annotated[Path, Parameter(help="Your engine checkout. It is only read.")],
+    build: Annotated[
+        str, Parameter(help="How to build it: steps joined by &&; {options} marks their place.")
+    ],
+    option: Annotated[
+        list[str] | None,
+        Parameter(
+            help="Build options to try: --option=-DX=ON. Repeatable.",
+            group=_CANDIDATES,
+            allow_leading_hyphen=True,
+        ),
+    ] = None,
+    patch: Annotated[
+        list[Path] | None, Parameter(help="A diff to try. Repeatable.", group=_CANDIDATES)
+    ] = None,
+    proposer: Annotated[
+        str | None,
+        Parameter(help="An OpenAI-compatible endpoint that writes patches.", group=_CANDIDATES),
+    ] = None,
+    allow_generated_code: Annotated[
+        bool,
+        Parameter(
+            help="Accept that the proposer's code is compiled and run, with no sandbox.",
+            group=_CANDIDATES,
+            show_default=False,
+        ),
+    ] = False,
+    file: Annotated[
+        list[str] | None,
+        Parameter(
+            help="What the proposer may change: PATH or PATH:FIRST-LAST. Repeatable.",
+            group=_CANDIDATES,
+        ),
+    ] = None,
+    proposals: Annotated[
+        int, Parameter(help="How many patches to ask for.", group=_CANDIDATES)
+    ] = 4,
+    build_limit: Annotated[str, Parameter(help="The time for one build.", group=_GATES)] = "30m",
+    max_kl: Annotated[
+        float | None,
+        Parameter(help="The largest mean KL divergence. Default: by the weights.", group=_GATES),
+    ] = None,
+    min_gain: Annotated[
+        float, Parameter(help="The least speed ratio worth keeping.", group=_GATES)
+    ] = _USUAL_GATES.min_gain,
+    rounds: Annotated[
+        int, Parameter(help="Interleaved timings of each build.", group=_GATES)
+    ] = _USUAL_GATES.rounds,
+    stand_in: options.StandIn = False,
+    out: Annotated[Path | None, Parameter(help="A new folder for the result.")] = None,
+    as_json: options.AsJson = False,
+    workload: options.WorkloadOptions = options.USUAL_WORKLOAD,
+    flags: options.EngineFlags = (),
+) -> None:
+    """Try build options and patches on a copy of your engine's source.
+
+    Example:
+
+        llamaplan evolve model.gguf --source ~/llama.cpp --patch idea.patch \\
+          --build "cmake -B build && cmake --build build -j 8" --option=-DGGML_LTO=ON
+    """
+    if file and proposer is None:
+        raise InputError("--file names what a proposer may change. Add --proposer, or use --patch.")
+    proposing = None
+    if proposer is not None:
+        proposing = Proposing(proposer, tuple(file or ()), allow_generated_code, proposals)
+    with progress_on_stderr() as progress:
+        evolution = evolve_engine(
+            model,
+            flags,
+            source=source,
+            build=build,
+            options=option or (),
+            patches=patch or (),
+            proposing=proposing,
+            workload=workload.stated(),
+            gates=Gates(parse_seconds(build_limit), max_kl, min_gain, rounds),
+            stand_in=stand_in,
+            out=out,
+            progress=progress,
+        )
+    if as_json:
+        print_json(evolution_json(evolution))
+    else:
+        print_view(_view(evolution))
+
+
+def _view(evolution: Evolution) -> RenderableType:
+    gates, request = evolution.gates, evolution.request
+    candidates = [
+        f"{attempt.change.label}: {attempt.verdict.replace('_', ' ')}; {attempt.reason}"
+        for attempt in evolution.attempts
+    ]
+    method = (
+        f"{evolution.model.label}, {request.prompt_tokens} tokens in and {request.output_tokens} "
+        f"out at depth {request.depth}. A change must keep the KL divergence within "
+        f"{evolution.max_kl:g} and gain {gates.min_gain:g}x, beyond the noise of {gates.rounds} "
+        f"interleaved rounds. This took {short_duration(evolution.seconds)}."
+    )
+    return Stack(
+        _answer(evolution),
+        bullets("Candidates", candidates),
+        section("Method", indented(line(method))),
+        bullets("Warnings", evolution.warnings, "yellow"),
+        BLANK,
+        line("Saved in:", "dim"),
+        command([str(evolution.folder)]),
+    )
+
+
+def _answer(evolution: Evolution) -> RenderableType:
+    winner = evolution.winner
+    if winner is None or winner.gain is None:
+        return line("No change is both right and faster. Keep the engine as it is.", "bold")
+    gain, change = winner.gain, winner.change
+    divergences = ", ".join(f"{kl:.2g} {name}" for name, kl in winner.kl)
+    steps = []
+    if change.options:
+        steps.append(section("Build with these options", command(change.options)))
+    if files := winning_patch_files(evolution):
+        commands = [command(["git", "apply", str(path)]) for path in files]
+        steps.append(section("Apply in your checkout", *commands))
+    return Stack(
+        line(f"Keep {change.label}", "bold"),
+        line(
+            f"{gain.ratio:.2f}x as fast (95% interval {gain.low:.2f}-{gain.high:.2f}, "
+            f"{evolution.evidence})."
+        ),
+        line(f"KL divergence: {divergences}."),
+        *steps,
+    )

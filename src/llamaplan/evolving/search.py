@@ -1,0 +1,142 @@
+"""Changes alone, then the winners together, through every gate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from llamaplan.basics.progress import Progress, Update
+from llamaplan.basics.ratios import paired_gains
+from llamaplan.domain import Gain
+from llamaplan.evolving.changes import Change
+from llamaplan.evolving.examiner import Examiner
+from llamaplan.evolving.results import Attempt, Gates, RejectedError
+from llamaplan.evolving.workshop import Built, Workshop
+
+# Given the attempts so far, the next change to try; None when there are no more.
+NextChange = Callable[[Sequence[Attempt]], Change | None]
+
+
+@dataclass(eq=False)
+class _Entrant:
+    """A build whose output is right."""
+
+    built: Built
+    index: int  # of its attempt
+    times_s: list[float] = field(default_factory=list)
+
+
+class Search:
+    def __init__(
+        self,
+        workshop: Workshop,
+        examiner: Examiner,
+        gates: Gates,
+        max_kl: float,
+        progress: Progress,
+    ) -> None:
+        self._workshop, self._examiner, self._progress = workshop, examiner, progress
+        self._gates, self._max_kl = gates, max_kl
+        self._attempts: list[Attempt] = []
+
+    def run(self, changes: Sequence[Change], propose: NextChange | None) -> tuple[Attempt, ...]:
+        """At most one attempt is "kept"."""
+        entrants = [self._admit(change) for change in changes]
+        # Before any timing: a proposer may well run on this machine.
+        while propose and (change := propose(self._attempts)):
+            entrants.append(self._admit(change))
+        gains = self._race([entrant for entrant in entrants if entrant])
+        winners = [entrant for entrant, gain in gains.items() if self._is_enough(gain)]
+        winners.sort(key=lambda entrant: gains[entrant].ratio, reverse=True)
+        if winners:
+            best = winners[0]
+            for addition in winners[1:]:
+                best = self._combine(best, addition)
+            self._attempts[best.index] = replace(self._attempts[best.index], verdict="kept")
+        return tuple(self._attempts)
+
+    def _admit(self, change: Change) -> _Entrant | None:
+        """Every gate but the last."""
+        built = None
+        try:
+            self._progress(Update(f"Building {change.label}"))
+            built = self._workshop.build(change)
+            if built.fingerprint == self._workshop.unchanged.fingerprint:
+                raise RejectedError("changes_nothing", "its binaries equal the unchanged ones")
+            self._progress(Update(f"Checking the output of {change.label}"))
+            kl = self._examiner.check_output(built, self._max_kl)
+        except RejectedError as rejection:
+            if built:
+                self._workshop.discard(built)
+            self._attempts.append(rejection.attempt(change))
+            self._progress(Update(f"{change.label}: {rejection.reason}", lasting=True))
+            return None
+        self._attempts.append(Attempt(change, "not_faster", "its output is right", kl))
+        self._progress(Update(f"{change.label}: its output is right", lasting=True))
+        return _Entrant(built, len(self._attempts) - 1)
+
+    def _race(
+        self, entrants: list[_Entrant], holder: _Entrant | None = None
+    ) -> dict[_Entrant, Gain]:
+        """Judges `entrants` against the unchanged engine. `holder` is only timed beside them."""
+        unchanged = _Entrant(self._workshop.unchanged, -1)
+        known = [unchanged, holder] if holder else [unchanged]
+        for entrant in known:
+            entrant.times_s.clear()
+        running = list(entrants)
+        for number in range(self._gates.rounds):
+            if not running:
+                break
+            text = f"Timing {len(running) + len(known)} builds, round {number + 1}"
+            self._progress(Update(text, done=number / self._gates.rounds))
+            # Back and forth, so that a drifting machine favours none.
+            for entrant in (known + running)[:: -1 if number % 2 else 1]:
+                try:
+                    entrant.times_s.append(self._examiner.time_request(entrant.built))
+                except RejectedError as rejection:
+                    # A holder that fails now cannot be compared with: its challenger goes.
+                    for loser in list(running) if entrant is holder else [entrant]:
+                        self._amend(loser, rejection)
+                        running = [other for other in running if other is not loser]
+        if not running:
+            return {}
+        gains = paired_gains(unchanged.times_s, [entrant.times_s for entrant in running])
+        for entrant, gain in zip(running, gains, strict=True):
+            self._attempts[entrant.index] = replace(
+                self._attempts[entrant.index],
+                verdict="faster" if self._is_enough(gain) else "not_faster",
+                reason=self._account(gain, "the unchanged engine"),
+                gain=gain,
+                request_s=tuple(entrant.times_s),
+                unchanged_request_s=tuple(unchanged.times_s),
+            )
+        return dict(zip(running, gains, strict=True))
+
+    def _combine(self, best: _Entrant, addition: _Entrant) -> _Entrant:
+        """Both together, if that beats `best` as clearly as `best` had to beat no change."""
+        change = self._attempts[best.index].change + self._attempts[addition.index].change
+        both = self._admit(change)
+        if both is None or both not in (gains := self._race([both], holder=best)):
+            return best
+        (step,) = paired_gains(best.times_s, [both.times_s])
+        if self._is_enough(gains[both]) and self._is_enough(step):
+            return both
+        if not self._is_enough(step):
+            reason = self._account(step, self._attempts[best.index].change.label)
+            self._amend(both, RejectedError("not_faster", reason))
+        self._workshop.discard(both.built)
+        return best
+
+    def _amend(self, entrant: _Entrant, rejection: RejectedError) -> None:
+        self._attempts[entrant.index] = replace(
+            self._attempts[entrant.index], verdict=rejection.verdict, reason=rejection.reason
+        )
+
+    def _is_enough(self, gain: Gain) -> bool:
+        return gain.is_real and gain.ratio >= self._gates.min_gain
+
+    def _account(self, gain: Gain, rival: str) -> str:
+        figures = f"{gain.ratio:.2f}x ({gain.low:.2f}-{gain.high:.2f}) the speed of {rival}"
+        if self._is_enough(gain):
+            return figures
+        if gain.is_real:
+            return f"{figures}, under the minimum of {self._gates.min_gain:g}x"
+        return f"{figures}, which is {'slower' if gain.high < 1 else 'within the noise'}"
