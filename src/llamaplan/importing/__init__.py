@@ -1,4 +1,4 @@
-"""People's tables and logs, read as runs. Pure."""
+"""People's tables and logs, read as runs and matched to a model, a machine and a build. Pure."""
 
 from llamaplan.importing.found import (
     Hardware,

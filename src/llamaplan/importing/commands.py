@@ -25,7 +25,9 @@ class PastedCommand:
     @property
     def files(self) -> list[str]:
         """llama-bench takes several, and tests them in this order."""
-        return [word for word in re.split(r"[\s,\"']+", self.text) if word.endswith(".gguf")]
+        return [
+            word for word in re.split(r"[\s,\"']+", self.text) if word.lower().endswith(".gguf")
+        ]
 
     def parse(self, family: Family | None) -> Command:
         try:

@@ -8,6 +8,7 @@ from llamaplan.model.quant_names import match_quant, quant_in_name, standard_nam
 
 # Packagers and shallow clones report 0, 1 or a few dozen commits instead of the true number.
 _FIRST_TRUE_BUILD = 900
+NO_COMMIT = "local-"  # starts what stands for the commit of a build made outside a checkout
 _MAX_NAME_CHARACTERS = 1000
 _DESCRIBED_QUANTS = (
     (r"Q2_K - Medium", "Q2_K"),
@@ -33,8 +34,10 @@ def labelled_build(label: str) -> StatedBuild | None:
         return None
     version = match[2] or ""
     number = re.fullmatch(r"b?(\d{1,5})", version)
+    build = stated_build(number[1] if number else "", version)
     return replace(
-        stated_build(number[1] if number else "", version),
+        build,
+        commit=version if version.startswith(NO_COMMIT) else build.commit,
         family="ik_llama.cpp" if match[1] else "llama.cpp",
         date=version if re.fullmatch(r"\d{4}-\d\d", version) else None,
     )

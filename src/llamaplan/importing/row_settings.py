@@ -12,7 +12,6 @@ from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.columns import Echo
 
 _PLACEMENT_FIELDS = {"gpu_layers", "tensor_split", "overrides", "cpu_moe_layers"}
-# They do not bear on speed, and a history is exported and shared.
 _PRIVATE_FLAGS = ("--api-key", "--api-key-file", "-hft", "--hf-token", "--host", "--port")
 _PRIVATE_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 
@@ -79,16 +78,23 @@ def _taking(base: Settings, other: Settings, fields: set[str], extras: Iterable[
 
 def _tidied(settings: Settings, *, ik: bool) -> Settings:
     """Echoed defaults are spelled as a command leaves them, so that like runs compare equal."""
+    same_threads = settings.batch_threads == settings.threads
+    return replace(
+        without_private_parts(settings),
+        batch_threads=None if same_threads else settings.batch_threads,
+        repack=settings.repack if settings.repack is ik else None,
+    )
+
+
+def without_private_parts(settings: Settings) -> Settings:
+    """Keys and addresses do not bear on speed, and a history is exported and shared."""
     groups = [
         group
         for group in flag_groups(settings.extra)
         if group[0].startswith("-") and group[0].partition("=")[0] not in _PRIVATE_FLAGS
     ]
-    same_threads = settings.batch_threads == settings.threads
     return replace(
         settings,
-        batch_threads=None if same_threads else settings.batch_threads,
-        repack=None if settings.repack is not ik else settings.repack,
         extra=tuple(word for group in groups for word in group),
         environment=tuple(v for v in settings.environment if not _PRIVATE_VARIABLE.search(v[0])),
     )

@@ -15,7 +15,7 @@ _SETTINGS_LINE = re.compile(
     r"n_kv_max =|system[_ ]info|llama_(?:context|init_from_model|new_context_with_model): ",
     re.IGNORECASE,
 )
-_SETTING = re.compile(r"\b(\w{1,20}) *= ?(-?\d+|auto|enabled|disabled)\b(?!, \d)")
+_SETTING = re.compile(r"\b(\w{1,20}) *= ?(-?\d+|auto|enabled|disabled)\b(?!, ?\d)")
 _CACHE_TYPE = re.compile(r"\b([KV]) \((\w{2,8})\): ")
 _OFFLOADED = re.compile(r"offloaded (\d{1,4})/\d+ layers")
 _FILE = re.compile(r"loading model '(.+)'|tensors from (.+) \(version ")

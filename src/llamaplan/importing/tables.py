@@ -38,7 +38,7 @@ class Header:
         """Whether the line is meant as a row, as opposed to prose or a log line between rows."""
         if looks_like_row(line):
             return True
-        if self.separator == "|":  # logs are full of pipes
+        if self.separator == "|" or "n_kv_max =" in line:  # logs are full of pipes and commas
             return False
         enough = line.count(self.separator) >= max(len(self.names) // 2, 3)
         return (enough or line.startswith('"')) and bool(re.search(r"\d", line))
