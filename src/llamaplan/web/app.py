@@ -1,0 +1,111 @@
+"""The routes. docs/ui.md describes them, and keys are only ever added."""
+
+import mimetypes
+from pathlib import Path
+from typing import Annotated, Literal
+
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from llamaplan.domain import LlamaplanError, Tuning
+from llamaplan.domain.workload import PRESETS
+from llamaplan.flags import shell_line
+from llamaplan.machine import search_parts, summary
+from llamaplan.model import catalogue_names
+from llamaplan.report.json_form import Json, to_json
+from llamaplan.store import Store
+from llamaplan.web.answer import answer
+from llamaplan.web.guard import guard
+from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
+from llamaplan.web.responses import error_response, json_response
+from llamaplan.web.shelf import Shelf
+
+MAX_TUNINGS = 50  # the newest
+_STATIC_FOLDER = Path(__file__).parent / "static"
+_SEE_DOCS = "docs/ui.md lists the routes and their fields."
+Name = Annotated[str, Query(max_length=MAX_NAME_CHARACTERS)]
+
+
+def create_app(shelf: Shelf) -> FastAPI:
+    # FastAPI's own docs pages load from a CDN, and its telemetry can be switched on from outside.
+    app = FastAPI(openapi_url=None, telemetry={"auto_configure": False})
+    app.middleware("http")(guard)
+    _explain_errors(app)
+    # Windows' registry may call a script plain text, which browsers refuse as a module.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/static", StaticFiles(directory=_STATIC_FOLDER))
+
+    @app.get("/")
+    def page() -> Response:
+        return FileResponse(_STATIC_FOLDER / "index.html")
+
+    @app.get("/api/choices")
+    def choices() -> Response:
+        return json_response(_choices(shelf))
+
+    @app.get("/api/quants")
+    def quants(model: Name) -> Response:
+        rows = [{"quant": m.quant, "size_bytes": m.size_bytes} for m in shelf.quants(model)]
+        return json_response({"quants": rows})
+
+    @app.get("/api/parts")
+    def parts(kind: Literal["cpu", "gpu"], query: Name = "") -> Response:
+        return json_response({"parts": search_parts(kind, query)})
+
+    @app.post("/api/answer")
+    def answered(question: Question) -> Response:
+        return json_response(answer(shelf, question))
+
+    @app.get("/api/tunings")
+    def tunings() -> Response:
+        stored = Store().results(Tuning, limit=MAX_TUNINGS)
+        rows = [_tuning(created, run) for created, run in stored if isinstance(run, Tuning)]
+        return json_response({"tunings": rows})
+
+    return app
+
+
+def _choices(shelf: Shelf) -> Json:
+    model, quant = shelf.first_model
+    return {
+        "start": {"model": model, "quant": quant, "machine": shelf.first_machine},
+        "given_models": list(shelf.files),
+        "catalogue_models": catalogue_names(),
+        "machines": [{"name": n, "summary": summary(m)} for n, m in shelf.machines.items()],
+        "workloads": {
+            kind: dict(zip(("prompt", "output", "depth"), lengths, strict=True))
+            for kind, lengths in PRESETS.items()
+        },
+    }
+
+
+def _tuning(created: str, run: Tuning) -> Json:
+    return to_json(run) | {
+        "created": created,
+        "command_line": shell_line(run.winner.command, run.winner.environment),
+        "baseline_command_line": shell_line(run.baseline_command),
+    }
+
+
+def _explain_errors(app: FastAPI) -> None:
+    @app.exception_handler(LlamaplanError)
+    def refused(_: Request, error: LlamaplanError) -> Response:
+        return error_response(400, error.kind, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        field = [part for part in first["loc"] if isinstance(part, str)][-1]
+        return error_response(400, "input", f"'{field:.40}': {first['msg']}. {_SEE_DOCS}")
+
+    @app.exception_handler(HTTPException)
+    def unrouted(_: Request, error: HTTPException) -> Response:
+        return error_response(error.status_code, "input", f"{error.detail}. {_SEE_DOCS}")
+
+    @app.exception_handler(Exception)
+    def failed(_: Request, error: Exception) -> Response:
+        message = f"llamaplan failed ({type(error).__name__}). Report the trace in its terminal."
+        return error_response(500, "error", message)

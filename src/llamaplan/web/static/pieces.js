@@ -1,0 +1,51 @@
+// What several parts of the page are made of.
+import { html } from "./dom.js";
+
+const COPIED_MS = 2000;
+
+export const badge = (evidence) => html("span", { class: `badge ${evidence}` }, evidence);
+
+export const quiet = (...text) => html("span", { class: "quiet" }, text);
+
+export const swatch = (colour) => html("i", { class: "swatch", style: { background: colour } });
+
+export const button = (label, onclick, attributes = {}) =>
+  html("button", { type: "button", onclick, ...attributes }, label);
+
+export function card({ id, title, aside, evidence }, ...content) {
+  const heading = html("h2", {}, title, aside && quiet(aside), evidence && badge(evidence));
+  return html("section", { id, class: "card", "aria-label": title }, heading, content);
+}
+
+/** The first cell of a row is its heading. A wide table scrolls, by keyboard too. */
+export function table(label, headings, rows) {
+  const head = html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading)));
+  const body = rows.map(([first, ...rest]) =>
+    html("tr", {}, html("th", { scope: "row" }, first), rest.map((cell) => html("td", {}, cell))),
+  );
+  return html(
+    "div",
+    { class: "scroller" },
+    html("table", { "aria-label": label }, html("thead", {}, head), html("tbody", {}, body)),
+  );
+}
+
+export function commandBox(line, label = "Copy the command") {
+  // A flag is kept whole, since a line that breaks after its dash reads as another flag.
+  const words = line.split(/( )/).map((word) =>
+    word.startsWith("-") ? html("span", { class: "flag" }, word) : word,
+  );
+  const code = html("code", {}, words);
+  const copy = async () => {
+    try {
+      await navigator.clipboard.writeText(line);
+      copier.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(code);
+      copier.textContent = "Press Ctrl+C";
+    }
+    setTimeout(() => (copier.textContent = "Copy"), COPIED_MS);
+  };
+  const copier = button("Copy", copy, { "aria-label": label, "aria-live": "polite" });
+  return html("div", { class: "command" }, code, copier);
+}
