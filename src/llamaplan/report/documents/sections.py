@@ -1,0 +1,88 @@
+"""The sections that several kinds of report share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from llamaplan.domain import Point, Prediction, Probe, Rate, Request
+from llamaplan.flags import shell_line
+from llamaplan.report.documents.blocks import Block, Code, Fact, Facts, Heading, Mark, Table
+from llamaplan.report.layout import gib, speed
+
+TEST_NAMES = {"pp": "Prompt", "tg": "Generation"}
+GOALS = {
+    "request": "the shortest request",
+    "pp": "the fastest prompt processing",
+    "tg": "the fastest generation",
+    "context": "the largest context",
+}
+RANDOM_TOKENS = "Speed on real text: the runs feed random tokens, which touch more experts."
+NO_QUALITY = "The quality of the answers, and several requests at once."
+STAND_IN = "The real weights: a stand-in with the same shapes and types ran in their place."
+
+
+def _probe_label(probe: Probe) -> str:
+    """As llama-bench writes it."""
+    return f"{probe.test}{probe.tokens}" + (f" @ d{probe.depth}" if probe.depth else "")
+
+
+def measured(point: Point) -> str:
+    digits = 2 if point.tps >= 1 else 4
+    spread = "" if point.sd_tps is None else f" ± {point.sd_tps:.{digits}f}"
+    return f"{point.tps:.{digits}f}{spread}"
+
+
+def measured_table(points: Iterable[Point]) -> Table:
+    return Table(("test", "t/s"), tuple((_probe_label(p.probe), measured(p)) for p in points))
+
+
+def measured_mark(series: str, point: Point) -> Mark:
+    sd_tps = point.sd_tps or 0.0
+    return Mark(
+        series, point.probe.depth, point.tps, max(point.tps - sd_tps, 0), point.tps + sd_tps
+    )
+
+
+def ranged(rate: Rate) -> str:
+    return f"{speed(rate.tps)} ({speed(rate.low)} to {speed(rate.high)})"
+
+
+def evidence_of(*rates: Rate) -> str:
+    return "/".join(dict.fromkeys(rate.evidence for rate in rates))
+
+
+def workload_fact(request: Request) -> Fact:
+    return Fact(
+        "Workload",
+        remark=f"a prompt of {request.prompt_tokens:,} tokens and an answer of "
+        f"{request.output_tokens:,}, starting {request.depth:,} tokens into a context of "
+        f"{request.context:,}",
+    )
+
+
+def command_blocks(result: Prediction) -> Iterator[Block]:
+    for remote in result.remote_commands:
+        yield Facts((Fact(f"First, on {remote.address}", shell_line(remote.command)),))
+    yield Code(shell_line(result.command, result.environment))
+
+
+def memory_table(result: Prediction, peak_mib: Sequence[tuple[str, float]] = ()) -> Table:
+    headings = ("device", "weights", "context", "compute", "total, predicted", "capacity")
+    peaks = {device: gib(mib) for device, mib in peak_mib}
+    rows = []
+    for row in result.memory:
+        sizes = (row.weights_mib, row.context_mib, row.compute_mib, row.total_mib, row.capacity_mib)
+        peak = [peaks.get(row.device, "not observed")] if peaks else []
+        rows.append((row.device, *map(gib, sizes), *peak))
+    return Table((*headings, "peak, measured") if peaks else headings, tuple(rows))
+
+
+def closing(
+    not_measured: Iterable[str], warnings: Iterable[str], notes: Iterable[str]
+) -> Iterator[Block]:
+    """Each remark has a label, or `import` would take the note "RAM: assuming..." for a fact."""
+    labelled = (("Not measured", not_measured), ("Warning", warnings), ("Note", notes))
+    yield Heading("Limits")
+    yield Facts(
+        tuple(
+            Fact(label, remark=text) for label, texts in labelled for text in dict.fromkeys(texts)
+        )
+    )

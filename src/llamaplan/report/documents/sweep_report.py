@@ -1,0 +1,111 @@
+"""A sweep: each series with its command and its measurements."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from llamaplan.domain import Point, Series, Sweep
+from llamaplan.flags import environment, shell_line
+from llamaplan.report.documents import sections
+from llamaplan.report.documents.blocks import (
+    Block,
+    Chart,
+    Charts,
+    Code,
+    Document,
+    Facts,
+    Heading,
+    Mark,
+    Paragraph,
+)
+from llamaplan.report.documents.model_files import ModelFiles
+from llamaplan.report.documents.setup_facts import setup_facts
+from llamaplan.report.layout import gib, speed
+
+
+def sweep_report(result: Sweep, files: ModelFiles) -> Document:
+    labels = list(dict.fromkeys(series.model.label for series in result.series))
+    spread = f"the mean ± the standard deviation of {result.repetitions} repetitions"
+    blocks = (
+        Paragraph(_lead(result), is_lead=True),
+        *_charts(result),
+        Heading("Setup"),
+        Facts(tuple(setup_facts(result.machine, result.build))),
+        Heading("Commands and measurements"),
+        Paragraph(
+            f"Tokens a second, measured: {spread if result.repetitions > 1 else 'one run each'}."
+        ),
+        *_all_series(result, files),
+        *sections.closing(_not_measured(result), result.warnings, result.machine.notes),
+    )
+    subject = labels[0] if len(labels) == 1 else f"{len(labels)} models"
+    return Document(f"Benchmark of {subject}", blocks)
+
+
+def _named(result: Sweep) -> list[tuple[str, Series]]:
+    """Numbered where there are several, since a chart cuts long labels short."""
+    many = len(result.series) > 1
+    return [
+        (f"{number}: " * many + (series.label or series.model.label), series)
+        for number, series in enumerate(result.series, 1)
+    ]
+
+
+def _lead(result: Sweep) -> str:
+    points = [point for series in result.series for point in series.points]
+    ranges = [
+        f"{name.lower()} at {_span(of_test)} t/s"
+        for test, name in sections.TEST_NAMES.items()
+        if (of_test := [point for point in points if point.probe.test == test])
+    ]
+    return f"Measured: {', '.join(ranges)}." if ranges else "No run finished."
+
+
+def _span(points: list[Point]) -> str:
+    speeds = [point.tps for point in points]
+    return " to ".join(dict.fromkeys((speed(min(speeds)), speed(max(speeds)))))
+
+
+def _charts(result: Sweep) -> Iterator[Block]:
+    marks: dict[tuple[str, int], list[Mark]] = defaultdict(list)
+    for name, series in _named(result):
+        for point in series.points:
+            marks[point.probe.test, point.probe.tokens].append(sections.measured_mark(name, point))
+    charts = tuple(
+        Chart(
+            "lines" if len({mark.x for mark in members}) > 1 else "bars",
+            f"{sections.TEST_NAMES[test]}, {test}{tokens} (measured)",
+            tuple(members),
+        )
+        for (test, tokens), members in sorted(marks.items())
+    )
+    if charts:
+        yield Charts(charts, "Spreads are one standard deviation either way.")
+
+
+def _all_series(result: Sweep, files: ModelFiles) -> Iterator[Block]:
+    last_model = None
+    for name, series in _named(result):
+        yield Heading(name, 3)
+        if (series.model, series.stand_in) != last_model:
+            last_model = series.model, series.stand_in
+            yield Facts(tuple(files.facts(series.model, stand_in=series.stand_in)))
+        yield Code(shell_line(series.command, environment(series.settings, result.build)))
+        if series.points:
+            yield sections.measured_table(series.points)
+        if series.outcome != "ok":
+            yield Paragraph(f"Failed ({series.outcome.replace('_', ' ')}). {series.message}")
+        if series.peak_mib:
+            peaks = ", ".join(f"{device} {gib(mib)} GiB" for device, mib in series.peak_mib)
+            yield Paragraph(f"Peak memory, measured: {peaks}.")
+
+
+def _not_measured(result: Sweep) -> Iterator[str]:
+    if any(series.stand_in for series in result.series):
+        yield sections.STAND_IN
+    if result.repetitions < 2:
+        yield "The spread: each test ran once."
+    if not all(series.peak_mib for series in result.series):
+        yield "Peak memory, where none is given."
+    yield "Whether these commands fit in the server at their full context."
+    yield sections.RANDOM_TOKENS
+    yield sections.NO_QUALITY

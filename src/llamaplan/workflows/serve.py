@@ -1,0 +1,227 @@
+"""What to start for a model: its best stored tuning, or else a plan."""
+
+import errno
+import ipaddress
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from llamaplan.basics.progress import Progress, silent
+from llamaplan.basics.sizes import short_tokens
+from llamaplan.cost import Setup, memory_of, resolve
+from llamaplan.domain import InputError, Machine, Model, Prediction, Tuning, Workload
+from llamaplan.engine import tool
+from llamaplan.flags import Flags, environment, flag_groups, server_flags
+from llamaplan.machine import machine_key, summary
+from llamaplan.planning.brief import DEFAULT_MARGIN_MIB
+from llamaplan.store import Store, build_key
+from llamaplan.workflows.commands import missing_file_warnings, model_flags
+from llamaplan.workflows.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.plan import plan
+from llamaplan.workflows.setups import EngineLike, ModelLike, setup_for_running
+
+LOOPBACK = "127.0.0.1"
+DEFAULT_PORT = 8080
+_VRAM_DRIFT_MIB = 128  # a desktop's own use wanders by about this much
+
+
+@dataclass(frozen=True, slots=True)
+class Serving:
+    command: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...]
+    host: str
+    port: int
+    basis: Prediction  # the tuning's winner, or the plan
+    tuning_id: str | None
+    passed_over: tuple[str, ...]  # why each stored tuning of this model is not used
+    warnings: tuple[str, ...]
+
+    @property
+    def url(self) -> str:
+        return f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+def serve(
+    model: ModelLike,
+    flags: FlagsLike = (),
+    *,
+    machine: Machine | None = None,
+    engine: EngineLike = None,
+    workload: Workload | None = None,
+    host: str = LOOPBACK,
+    port: int = DEFAULT_PORT,
+    install: bool = True,
+    progress: Progress = silent,
+) -> Serving:
+    """The command to run; nothing is started. --host and --port among `flags` count too."""
+    setup = setup_for_running(model, machine, engine, install=install, progress=progress)
+    if missing_file_warnings(setup.model, setup.build):
+        raise InputError(
+            f"{setup.model.label} is not on this machine, and {setup.build.family} cannot fetch "
+            "it. Download its GGUF file, and give the path of that."
+        )
+    given = read_flags(flags, setup.build)
+    own = _by_flag(given.flags.settings.extra)
+    host, port = _address(own, host, port)
+
+    tuning, passed_over = _best_tuning(setup, given.flags, workload or Workload())
+    if tuning:
+        basis, warnings = tuning.winner, given.warnings
+    else:
+        basis = plan(
+            setup.model, flags, machine=setup.machine, engine=setup.build, workload=workload
+        )
+        warnings = basis.warnings
+    extra = _by_flag(basis.settings.extra) | own
+    extra |= {"--host": ["--host", host], "--port": ["--port", str(port)]}
+    settings = replace(basis.settings, extra=tuple(w for words in extra.values() for w in words))
+    command = (
+        str(tool(setup.build, "llama-server")),
+        *model_flags(setup.model, setup.build),
+        *server_flags(settings, setup.build),
+    )
+    return Serving(
+        command,
+        environment(settings, setup.build),
+        host,
+        port,
+        basis,
+        tuning.id if tuning else None,
+        passed_over,
+        (*warnings, *_cautions(setup.model, host, command)),
+    )
+
+
+def check_address(host: str, port: int) -> None:
+    """Before a load that may take minutes."""
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family, kind) as probe:
+            if sys.platform != "win32":  # as the server does: a port just given up is free
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise InputError(
+                f"Port {port} on {host} is in use. Stop what listens there, or give another --port."
+            ) from None
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}. "
+            "Give --host an address of this machine, and --port one above 1023."
+        ) from None
+
+
+def _by_flag(words: tuple[str, ...]) -> dict[str, list[str]]:
+    """Each flag's words, its repeats included."""
+    found: dict[str, list[str]] = {}
+    for group in flag_groups(words):
+        found.setdefault(group[0].partition("=")[0], []).extend(group)
+    return found
+
+
+def _address(own: dict[str, list[str]], host: str, port: int) -> tuple[str, int]:
+    host = own.get("--host", [host])[-1].removeprefix("--host=")
+    typed = own.get("--port", [str(port)])[-1].removeprefix("--port=")
+    if not (typed.isdecimal() and len(typed) < 6 and 0 < int(typed) < 2**16):
+        raise InputError(f"'{typed}' is not a port. Give --port a number from 1 to 65535.")
+    if not host or host.startswith("-"):
+        raise InputError(f"--host has no address. Give it one such as {LOOPBACK}.")
+    return host, int(typed)
+
+
+def _best_tuning(
+    setup: Setup, flags: Flags, workload: Workload
+) -> tuple[Tuning | None, tuple[str, ...]]:
+    usable, passed_over = [], []
+    for created, tuning in Store().results(Tuning):
+        if isinstance(tuning, Tuning) and _is_of(tuning, setup.model):
+            stale = next(_changes(tuning, created, setup), None)
+            unfit = next(_misfits(tuning, flags, workload), None)
+            if stale:
+                passed_over.append(f"Tuning {tuning.id} is stale: {stale}.")
+            elif unfit:
+                passed_over.append(f"Tuning {tuning.id} is not used: {unfit}.")
+            else:
+                usable.append(tuning)
+    if not usable:
+        return None, tuple(passed_over)
+
+    def closeness(tuning: Tuning) -> tuple[bool, bool]:
+        request = tuning.winner.request
+        wanted = workload.within(request.context)
+        is_same_work = request.probes_at(request.depth) == wanted.probes_at(wanted.depth)
+        return is_same_work, not tuning.stand_in
+
+    # Only runs of one request and goal can be ranked by speed. Ties go to the newest.
+    lead = max(usable, key=closeness)
+    job = lead.winner.request, lead.goal, lead.stand_in
+    return min((t for t in usable if (t.winner.request, t.goal, t.stand_in) == job), key=_cost), ()
+
+
+def _cost(tuning: Tuning) -> float:
+    speed = tuning.winner.speed[-1]
+    by_goal = {"pp": 1 / speed.pp.tps, "tg": 1 / speed.tg.tps}
+    return by_goal.get(tuning.goal, tuning.winner.request_s)
+
+
+def _is_of(tuning: Tuning, model: Model) -> bool:
+    tuned = tuning.winner.model
+    if tuned.path and model.path and tuned.path.resolve() == model.path.resolve():
+        return True
+    return tuning.stand_in and (tuned.label, tuned.size_bytes) == (model.label, model.size_bytes)
+
+
+def _changes(tuning: Tuning, created: str, now: Setup) -> Iterator[str]:
+    """What is no longer as it was when the tuning ran. Each test relies on those before it."""
+    then = tuning.winner
+    if build_key(then.build) != build_key(now.build):
+        other = "another build of " * (then.build.label == now.build.label)
+        yield f"it ran on {other}{then.build.label}, and the engine is now {now.build.label}"
+    if machine_key(then.machine) != machine_key(now.machine):
+        yield f"the machine has changed since it ran on {summary(then.machine)}"
+    if then.model.size_bytes != now.model.size_bytes:
+        yield "the model file's size has changed"
+    finished_s = datetime.fromisoformat(created).timestamp() + 1  # stored in whole seconds
+    if not tuning.stand_in and now.model.path and now.model.path.stat().st_mtime > finished_s:
+        yield "the model file was written after it ran"
+    before, after = (
+        memory_of(resolve(replace(now, machine=machine), then.settings))[:-1]
+        for machine in (then.machine, now.machine)
+    )
+    for old, new in zip(before, after, strict=True):
+        lost_mib = new.overhead_mib - old.overhead_mib
+        if lost_mib > _VRAM_DRIFT_MIB and new.spare_mib < DEFAULT_MARGIN_MIB / 2:
+            yield f"{new.device} has {lost_mib:,.0f} MiB less free VRAM than it had"
+
+
+def _misfits(tuning: Tuning, flags: Flags, workload: Workload) -> Iterator[str]:
+    """Why a tuning that still holds is not the answer to this question."""
+    winner = tuning.winner
+    if not tuning.verified:
+        yield "it was not verified in llama-server"
+    context = flags.settings.context or workload.context
+    if context and context != winner.request.context:
+        yield f"it is for a context of {short_tokens(winner.request.context)}"
+    for field in sorted(flags.given - {"extra", "context"}):
+        if getattr(flags.settings, field) != getattr(winner.settings, field):
+            yield f"your flags change its {field.replace('_', ' ')}"
+
+
+def _cautions(model: Model, host: str, command: tuple[str, ...]) -> Iterator[str]:
+    has_key = "LLAMA_API_KEY" in os.environ or any(w.startswith("--api-key") for w in command)
+    if not (has_key or _is_loopback(host)):
+        yield f"Whoever can reach {host} can use the server. Add `-- --api-key KEY` to guard it."
+    if model.path is None:
+        yield f"The server first downloads {model.hf_ref}, unless it already has."
+    if hidden := sorted(name for name in os.environ if name.startswith("LLAMA_ARG_")):
+        yield f"The server also reads {', '.join(hidden)}, which these settings do not count on."
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

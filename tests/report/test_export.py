@@ -1,0 +1,198 @@
+"""The command, merging into people's files, and the real server started from what it writes."""
+
+import os
+from dataclasses import replace
+
+import pytest
+from ruamel.yaml import YAML
+
+from llamaplan.domain import InputError, Workload
+from llamaplan.engine.server import ask, free_port
+from llamaplan.report.launchers import export, export_to
+from llamaplan.workflows.plan import plan
+from llamaplan.workflows.results import save_result
+
+SWAP = """\
+# My models
+healthCheckTimeout: 15  # seconds
+macros:
+    server: "/bin/llama-server --port ${PORT}"
+
+models:
+    # the small one
+    'small':
+        cmd: ${server} -m café.gguf   # fast
+    coder:
+        ttl: 300  # five minutes
+        proxy: http://127.0.0.1:9001
+        cmd: |
+            old-server
+            -c 512
+        # the second card
+        env:
+        - CUDA_VISIBLE_DEVICES=1
+        - GGML_OP_OFFLOAD_MIN_BATCH=8
+        aliases: [gpt-4]
+
+# Loaded together
+groups:
+    pair: {members: [small, coder]}
+"""
+PRESETS = """\
+version = 1
+; shared
+[*]
+jinja = true
+
+[coder]  ; mine
+model = /old.gguf
+ctx-size = 512 ; was too small
+LLAMA_ARG_N_CPU_MOE = 4
+temp = 0.7
+
+# the small one
+[small]
+m = /café.gguf
+"""
+SAVED_AS = {
+    "plain": lambda text: text.encode(),
+    "bom and crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "no last newline": lambda text: text.rstrip().encode(),
+}
+
+
+def load(text):
+    return YAML(typ="safe").load(text)
+
+
+def removed_lines(before, after):
+    return [line.strip() for line in before.splitlines() if line not in after.splitlines()]
+
+
+def test_a_new_entry_leaves_the_other_lines_alone(planned):
+    text = export(planned, "llama-swap", name="new", existing=SWAP)
+    assert removed_lines(SWAP, text) == ["healthCheckTimeout: 15  # seconds"]
+    assert "healthCheckTimeout: 360  # seconds" in text  # 18.6 GB at 100 MB/s, and two minutes
+    assert "    # the small one\n    'small':" in text
+    assert load(text)["models"]["new"]["cmd"].endswith("--port ${PORT}\n")
+
+
+def test_an_old_entry_keeps_what_is_the_users_own(planned):
+    text = export(planned, "llama-swap", name="coder", existing=SWAP.replace(": 15", ": 900"))
+    config = load(text)
+    coder = config["models"]["coder"]
+    assert "old-server" not in text and planned.command[2] in coder.pop("cmd")
+    assert coder == {
+        "ttl": 300,
+        "proxy": "http://127.0.0.1:${PORT}",
+        "env": ["CUDA_VISIBLE_DEVICES=1"],
+        "aliases": ["gpt-4"],
+    }
+    assert config["healthCheckTimeout"] == 900 and text.count("#") == SWAP.count("#")
+
+
+@pytest.mark.parametrize(
+    "existing",
+    [
+        "# nothing yet\n",
+        "---\nstartPort: 1\n",
+        "models:\n",
+        "models: {}\n",
+        "models: {a: {cmd: x}}\n",
+        '{"models": {"a": {"cmd": "x"}}}',
+        "models:\n  a: &base\n    cmd: x\n  m:\n    <<: *base\n",
+        "models:\n  a: &base\n    cmd: x\n  m: *base\n",
+    ],
+)
+def test_other_shapes_of_yaml_are_merged_into(planned, existing):
+    models = load(export(planned, "llama-swap", name="m", existing=existing))["models"]
+    assert "${PORT}" in models.pop("m")["cmd"]
+    assert models == ({"a": {"cmd": "x"}} if "cmd" in existing else {})
+
+
+def test_a_preset_section_is_replaced_but_for_the_users_own_keys(planned):
+    text = export(planned, "preset", name="coder", existing=PRESETS)
+    assert removed_lines(PRESETS, text) == [
+        "model = /old.gguf",
+        "ctx-size = 512 ; was too small",
+        "LLAMA_ARG_N_CPU_MOE = 4",
+    ]
+    assert text.index("[coder]") < text.index("\nc = 32768\n") < text.index("; was too small")
+    assert export(planned, "preset", name="new", existing=PRESETS).startswith(PRESETS + "\n[new]\n")
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize(("file", "before"), [("a.yaml", SWAP), ("a.ini", PRESETS)], ids="yi")
+def test_merging_takes_any_encoding_and_can_be_repeated(planned, tmp_path, file, before, saved_as):
+    path = tmp_path / file
+    path.write_bytes(SAVED_AS[saved_as](before))
+    first = export_to(path, planned, name="coder")
+    expected = export(
+        planned, "preset" if "ini" in file else "llama-swap", name="coder", existing=before
+    )
+    assert path.read_text("utf-8") == expected and ("\r\n" in first) == ("crlf" in saved_as)
+    assert export_to(path, planned, name="coder") == first
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("a.yaml", "models:\n  a: [1\n", "not YAML on line 3"),
+        ("a.yaml", "models:\n  a: {}\n  a: {}\n", "duplicate key"),
+        ("a.yaml", "- a list\n", "no llama-swap file"),
+        ("a.yaml", "[" * 5000, "nest over 50 deep"),
+        ("a.yaml", "models:\n  m: &m\n    cmd: x\n  b:\n    <<: *m\n", "anchor"),
+        ("a.ini", "[a]\n  c = 1\n", "line 2"),
+        ("a.ini", SWAP, "line 2"),
+    ],
+    ids=range(7),
+)
+def test_a_file_that_cannot_be_merged_into_is_left_alone(planned, tmp_path, file, content, cause):
+    path = tmp_path / file
+    path.write_text(content, "utf-8")
+    with pytest.raises(InputError, match=cause):
+        export_to(path, planned, name="m")
+    assert path.read_text("utf-8") == content
+
+
+def test_the_command_takes_the_latest_plan_or_tuning(cli, planned, tuning_of, sweep_of):
+    assert "llamaplan plan" in cli("export")[2]
+    first = save_result(planned)
+    tuning = save_result(tuning_of(replace(planned, command=("tuned",)), verified=False))
+    sweep = save_result(sweep_of(planned))
+    status, out, err = cli("export")
+    assert status == 0 and f"tuning {tuning.id}\nexec tuned" in out and "not verified" in err
+    assert (
+        "ExecStart=llama-server" in cli("export", first.id, "--format=systemd", "--json")[1]["text"]
+    )
+    assert cli("export", sweep.id)[0] == 2
+
+
+def tiny_plan(path, engine_folder):
+    flags = ["-t", "1", "-ot", r"blk\.(0|1)\.attn_.*=CPU", "--n-cpu-moe", "1", "--no-repack"]
+    return save_result(plan(path, flags, engine=engine_folder, workload=Workload(context=768)))
+
+
+def test_the_server_answers_from_the_shell_script(cli, engine_folder, tiny_file, answering):
+    model = tiny_file('it\'s "é" $HOME 5% #1; a\\b\nc/tiny.gguf')
+    tiny_plan(model, engine_folder)
+    script, port = model.parent / "start.sh", free_port()
+    assert cli("export", "-o", script)[0] == 0 and os.access(script, os.X_OK)
+    with answering([script, "--port", str(port)], port):
+        served = ask(port, "/props")
+    assert served["model_path"] == str(model)
+    assert served["default_generation_settings"]["n_ctx"] == 768
+
+
+def test_the_router_answers_from_the_preset(cli, engine_folder, tiny_file, answering, tmp_path):
+    model = tiny_file('it\'s "é" $HOME 5% [a]=\\b/tiny.gguf')
+    tiny_plan(model, engine_folder)
+    presets, port = tmp_path / "models.ini", free_port()
+    presets.write_bytes(SAVED_AS["bom and crlf"](PRESETS))
+    assert cli("export", "--name", "coder", "-o", presets)[0] == 0
+    router = [engine_folder / "llama-server", "--models-preset", presets, "--port", str(port)]
+    with answering(router, port, model="coder"):
+        served = ask(port, "/props?model=coder")
+    assert served["model_path"] == str(model)
+    assert served["default_generation_settings"]["n_ctx"] == 768
