@@ -220,3 +220,9 @@ def test_several_files_of_one_command_go_to_their_own_rows():
 def test_keys_in_a_command_are_not_kept():
     settings = only("HF_TOKEN=secret llama-server -t 4 --api-key secret\n" + TABLE).settings
     assert settings.threads == 4 and "secret" not in repr(settings)
+
+
+def test_layers_offloaded_by_fitting_are_no_flag():
+    loaded = "load_tensors: offloaded 49/49 layers to GPU\n" + timing(1)
+    assert only(loaded).settings.gpu_layers == 49
+    assert only("fitting params to device memory\n" + loaded).settings.gpu_layers is None

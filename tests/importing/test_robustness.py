@@ -70,6 +70,7 @@ def test_any_letter_case(name, case):
 def test_csv_through_a_spreadsheet(name):
     text = PASTES[name]
     assert essence(separated(text, "\t")) == essence(text)
+    assert essence(re.sub(r'"(-?\d+)"', r"\1.0", text)) == essence(text)
     assert essence(decimal_commas(separated(text, ";"))) == essence(text)
 
 

@@ -43,9 +43,14 @@ def number(cell: str, decimal_mark: str = ".") -> float:
 def count(cell: str) -> int:
     if re.fullmatch(r"[1-9]\d{0,2}(?:[.,' _]\d{3}){1,5}", cell):
         return int(re.sub(r"\D", "", cell))
-    if whole := re.fullmatch(r"(-?\d{1,18})(?:[.,]0+)?", cell):
-        return int(whole[1])
+    if whole := re.fullmatch(r"-?\d{1,18}", without_zero_decimals(cell)):
+        return int(whole[0])
     raise Unreadable(f"{quoted(cell)} is not a whole number")
+
+
+def without_zero_decimals(cell: str) -> str:
+    """Data frames write 1 as `1.0`. Three zeros are left alone, since they may be thousands."""
+    return re.sub(r"^(-?\d{1,18})[.,]00?$", r"\1", cell)
 
 
 def checked_speed(tps: float) -> float:

@@ -83,6 +83,8 @@ def echoed_settings(record: Mapping[str, str]) -> Echo:
 
 
 def _value(flag: str, cell: str) -> str | None:
+    if flag != "-ser":  # whose "7,0" is a pair
+        cell = cells.without_zero_decimals(cell)
     if flag in _COUNT_FLAGS:
         cell = str(cells.count(cell))
     elif flag == "-ts":  # shares are joined by slashes, so a comma is a decimal mark

@@ -10,6 +10,7 @@ from llamaplan.importing import cells
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.columns import COLUMNS, IK_COLUMNS, Echo, echoed_settings
 from llamaplan.importing.found import Hardware, StatedBuild, StatedModel
+from llamaplan.importing.limits import MAX_SAMPLES
 from llamaplan.importing.names import stated_build
 
 _SAME_COLUMNS = {"s_pp_t/s": "speed_pp", "s_tg_t/s": "speed_tg"}
@@ -64,13 +65,14 @@ def _bench_row(line: int, record: Mapping[str, str], decimal_mark: str) -> Row:
     def cell(*names: str) -> str:
         return next((record[name] for name in names if name in record), "")
 
+    build_number = cells.without_zero_decimals(cell("build_number"))
     if cell("embd", "embeddings").lower() in _TRUE_CELLS:
         raise Unreadable("it measures embeddings, not text generation")
     probe = _probe(record)
     tps, sd_tps = cells.speed(cell("avg_ts", "t/s"), decimal_mark)
     if "stddev_ts" in record:
         sd_tps = cells.spread(record["stddev_ts"], decimal_mark)
-    samples = re.findall(r"[^\s,\[\]\"']+", cell("samples_ts"))
+    samples = re.findall(r"[^\s,\[\]\"']+", cell("samples_ts"))[:MAX_SAMPLES]
     is_ik = bool(IK_COLUMNS & record.keys()) or "@pp" in cell("test").lower().replace(" ", "")
     is_record = "avg_ts" in record
     return Row(
@@ -84,7 +86,7 @@ def _bench_row(line: int, record: Mapping[str, str], decimal_mark: str) -> Row:
             size_gib=cells.size_gib(cell("model_size", "size")),
             parameters=cells.parameters(cell("model_n_params", "params")),
         ),
-        build=stated_build(cell("build_number"), cell("build_commit"), is_ik=is_ik),
+        build=stated_build(build_number, cell("build_commit"), is_ik=is_ik),
         hardware=Hardware(
             cpu_info=cell("cpu_info"),
             gpu_info=tuple(filter(None, map(str.strip, re.split("[,/]", cell("gpu_info"))))),

@@ -62,14 +62,14 @@ class _Assembly:
     def _series(self, block: Block) -> Iterator[Series]:
         rows = block.rows or list(self._request_rows(block))
         build = self._build(block, rows)
+        logged = () if block.tool == "bench" else block.surroundings.logged_settings
         try:
             command = self._command(block, build.family)
+            logged_echo = echoed_settings(dict(logged))
         except Unreadable as cause:
             self.skipped += [Skipped(row.line, str(cause)) for row in rows]
             return
         build = replace(build, family=command.family)
-        logged = () if block.tool == "bench" else block.surroundings.logged_settings
-        logged_echo = echoed_settings(dict(logged))
         files = self._files(block, command)
         groups: dict[Series, list[Row]] = defaultdict(list)
         for row in rows:

@@ -31,7 +31,7 @@ _CPU = re.compile(r" - CPU +: (.{1,100}) \(\d+ MiB")
 _IK_LOG = re.compile(r"HAVE_FANCY_SIMD|llama_\w{1,30}: (?:fused_moe|mla_attn|attn_max_b) ")
 _ANY_LOG_FACT = re.compile(
     r"n_kv_max|system[_ ]info|llama_|offloaded|loading (?:draft )?model|build|version|Device |"
-    r"ggml_vulkan| - |HAVE_FANCY",
+    r"ggml_vulkan| - |HAVE_FANCY|fitting params",
     re.IGNORECASE,
 )
 
@@ -47,6 +47,7 @@ class Surroundings:
     logged_build: StatedBuild = field(default_factory=StatedBuild)
     logged_settings: tuple[tuple[str, str], ...] = ()
     loads_draft: bool = False
+    was_fitted: bool = False
 
     def under(self, command: PastedCommand) -> "Surroundings":
         """A new command starts a new process, so the last one's log no longer holds."""
@@ -84,6 +85,10 @@ def with_log_line(old: Surroundings, line: str) -> Surroundings:
         return old
     if "loading draft model" in line:
         return replace(old, loads_draft=True)
+    if "fitting params" in line:
+        return replace(old, was_fitted=True)
+    if old.was_fitted and "offloaded" in line:  # it leaves out the experts that --fit kept in RAM
+        return old
     if file := _FILE.search(line):
         is_draft = old.loads_draft and not file[1]
         return old if is_draft else replace(old, file=file[1] or file[2], loads_draft=False)
