@@ -192,7 +192,8 @@ REPORT = """# Tuning
 - RAM: `64GB DDR5-6000 2ch`
 - GPU: RTX 3090
 - GPU: RTX 3060 12GB
-- Cores: 16
+- Cores: `16`
+- Remote device: `10.0.0.2:50052 RTX 3090 24GB` (assumed: 1GbE)
 
 ```sh
 llama-server -m model.gguf -c 32768 -ngl 999 --n-cpu-moe 8 -fa on
@@ -223,7 +224,10 @@ def test_our_own_report_imports_with_no_options():
     imported = import_results(REPORT)
     first, second = imported.added
     described = describe_machine(
-        cpu="Ryzen 9 7950X", ram="64GB DDR5-6000 2ch", gpus=["RTX 3090", "RTX 3060 12GB"]
+        cpu="Ryzen 9 7950X",
+        ram="64GB DDR5-6000 2ch",
+        gpus=["RTX 3090", "RTX 3060 12GB"],
+        rpc=["10.0.0.2:50052 RTX 3090 24GB"],
     )
     assert {machine_key(m.machine) for m in imported.added} == {machine_key(described)}
     assert (first.model.label, second.model.label) == ("qwen3-30b-a3b:Q4_K_M", "gpt-oss-20b:MXFP4")

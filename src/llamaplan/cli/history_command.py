@@ -25,7 +25,7 @@ history = App(
     name="history",
     help="""List, show, export and delete stored measurements.
 
-Examples:
+For example:
 
     llamaplan history
     llamaplan history export --format csv -o runs.csv

@@ -39,7 +39,7 @@ def import_results(
 ) -> None:
     """Store results of llama-bench, sweep-bench or llama-server, to calibrate with.
 
-    Examples:
+    For example:
 
         llamaplan import bench.md --model qwen3-30b-a3b
         llamaplan import post.txt --model glm-4.7 --machine rig.toml

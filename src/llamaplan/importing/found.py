@@ -37,6 +37,7 @@ class Hardware:
     ram: str | None = None
     gpus: tuple[str, ...] = ()
     cores: int | None = None
+    remotes: tuple[str, ...] = ()
     # As the engine printed them
     cpu_info: str = ""
     gpu_info: tuple[str, ...] = ()

@@ -20,7 +20,11 @@ _VRAM_SLACK = 1.05  # sizes from the catalogue are not exact
 def listed_machine(hardware: Hardware) -> Machine:
     try:
         return describe_machine(
-            cpu=hardware.cpu, ram=hardware.ram, gpus=hardware.gpus, cores=hardware.cores
+            cpu=hardware.cpu,
+            ram=hardware.ram,
+            gpus=hardware.gpus,
+            cores=hardware.cores,
+            rpc=hardware.remotes,
         )
     except InputError as error:
         raise InputError(

@@ -10,7 +10,9 @@ from llamaplan.importing.names import labelled_build, stated_build
 
 _MAX_FACT_CHARACTERS = 2000
 _MAX_GPUS = 64
-_BULLET = re.compile(r"[-*+•] +\**(model|engine|cpu|ram|gpu|cores)\**:\** *(.+)", re.IGNORECASE)
+_BULLET = re.compile(
+    r"[-*+•] +\**(model|engine|cpu|ram|gpu|cores|remote device)\**:\** *(.+)", re.IGNORECASE
+)
 _SETTINGS_LINE = re.compile(
     r"n_kv_max =|system[_ ]info|llama_(?:context|init_from_model|new_context_with_model): ",
     re.IGNORECASE,
@@ -74,6 +76,9 @@ def with_bullet(old: Surroundings, line: str, *, new_list: bool) -> Surroundings
         hardware = replace(hardware, ram=value)
     elif name == "gpu":
         hardware = replace(hardware, gpus=(*(() if new_list else hardware.gpus[:_MAX_GPUS]), value))
+    elif name == "remote device":
+        remotes = dict.fromkeys((*hardware.remotes[:_MAX_GPUS], value))
+        hardware = replace(hardware, remotes=tuple(remotes))
     elif cores := re.match(r"\d{1,6}", value):
         hardware = replace(hardware, cores=int(cores[0]))
     return replace(old, hardware=hardware)
