@@ -17,7 +17,7 @@ from llamaplan.workflows.predictions import prediction_of
 from llamaplan.workflows.predictors import MAX_CALIBRATION_RUNS, predictor_for
 from llamaplan.workflows.setups import setup_for_predicting
 
-_CURVE_STEPS = 12
+_CURVE_STEPS = 16
 
 
 def answer(shelf: Shelf, question: Question) -> Json:
@@ -71,7 +71,7 @@ def _devices(layout: Layout, found: Prediction) -> list[Json]:
 def _curve(layout: Layout, request: Request) -> list[Json]:
     """The same settings, from an empty context to the deepest that the request fits in."""
     deepest = max(request.context - request.prompt_tokens - request.output_tokens, 0)
-    steps = {deepest * step // _CURVE_STEPS for step in range(_CURVE_STEPS + 1)}
+    steps = {min(request.context * n // _CURVE_STEPS, deepest) for n in range(_CURVE_STEPS + 1)}
     swept = replace(request, depths=tuple(sorted(steps | {request.depth})))
     rows: list[Json] = to_json(prediction_of(layout, swept, predictor_for(layout.setup)))["speed"]
     return rows

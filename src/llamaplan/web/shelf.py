@@ -11,7 +11,7 @@ from llamaplan.flags import named_build
 from llamaplan.machine import change_machine, describe_machine, load_machine, saved_machines
 from llamaplan.model import load_model
 from llamaplan.model.catalogue import catalogue_quants, load_from_catalogue
-from llamaplan.model.catalogue_entries import find_entry
+from llamaplan.model.catalogue_entries import Entry, find_entry
 from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
 from llamaplan.workflows.setups import EngineLike, given_build, installed_build, this_machine
 
@@ -34,13 +34,14 @@ class Shelf:
     def model(self, name: str, quant: str) -> Model:
         if name in self.files:
             return self.files[name]
-        return _catalogue_model(_catalogue_name(name), quant or None)
+        entry = _catalogue_entry(name)
+        return _catalogue_model(entry.name, quant or entry.default_quant)
 
     def quants(self, name: str) -> list[Model]:
         """Smallest first."""
         if name in self.files:
             return [self.files[name]]
-        return [self.model(name, quant) for quant in catalogue_quants(_catalogue_name(name))]
+        return [self.model(name, quant) for quant in catalogue_quants(_catalogue_entry(name).name)]
 
     def machine(self, question: Question) -> Machine:
         start = _start_of(question)
@@ -119,9 +120,9 @@ def _start_of(question: Question) -> str:
     return question.machine or ("" if question.cpu or question.ram or question.gpu else THIS)
 
 
-def _catalogue_name(typed: str) -> str:
+def _catalogue_entry(typed: str) -> Entry:
     try:
-        return find_entry(typed).name
+        return find_entry(typed)
     except InputError:
         raise InputError(
             f"'{typed}' is neither in the catalogue nor among the models that the page was given. "

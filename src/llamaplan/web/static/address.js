@@ -25,8 +25,10 @@ export function readAddress(start) {
   const text = location.hash.slice(1);
   const values = decoded(text);
   const pins = new URLSearchParams(text).getAll("pin").slice(0, MAX_PINS);
+  const hasParts = values.cpu || values.ram || values.gpu;
+  const unstated = { ...(!values.model && start), machine: hasParts ? "" : start.machine };
   return {
-    question: tidy(values.model ? values : { ...start, ...values }),
+    question: tidy({ ...unstated, ...values }),
     pins: pins.map(decoded).map((pin) => ({ question: tidy(pin), label: pin.label ?? "" })),
     run: values.run ?? "",
   };

@@ -2,7 +2,7 @@
 import { speedCard } from "./chart.js";
 import { html } from "./dom.js";
 import { figure } from "./format.js";
-import { card, commandBox, quiet } from "./pieces.js";
+import { card, commandBox, quiet, withCode } from "./pieces.js";
 import { mapCard, memoryCard } from "./placement.js";
 
 const LEAST_SHARE = 0.03;
@@ -49,7 +49,7 @@ function commandCard(prediction) {
   const remarks = (title, texts, kind) =>
     texts.length > 0 && [
       html("h3", { class: kind }, title),
-      html("ul", { class: "remarks" }, texts.map((text) => html("li", {}, text))),
+      html("ul", { class: "remarks" }, texts.map((text) => html("li", {}, withCode(text)))),
     ];
   return card(
     { id: "launch", title: "Command" },

@@ -8,7 +8,6 @@ const TYPING_PAUSE_MS = 350;
 const PART_EXAMPLES = { gpu: "2x RTX 3090", cpu: "EPYC 9554", ram: "192GB DDR5-4800 12ch" };
 const form = byId("question");
 const controls = form.elements;
-const quantTurn = turns();
 let workloads = {};
 let quantsOf = null; // the model whose quants are listed
 
@@ -102,8 +101,7 @@ export function showHints(question) {
 }
 
 /** `quant` is the one that was answered for, where the question left it open. */
-export async function showQuants(model, quant) {
-  const isLatest = quantTurn();
+export async function showQuants(model, quant, isLatest) {
   if (model !== quantsOf) fill(controls.quant);
   setValue(controls.quant, quant);
   if (model === quantsOf) return;

@@ -5,6 +5,7 @@ import { badge, button, quiet } from "./pieces.js";
 
 export function headline(answer, isPasted, onModel) {
   const { prediction, suggested_model: suggested } = answer;
+  const problem = !answer.fits && (answer.problem || overflow(prediction));
   return [
     html(
       "div",
@@ -15,7 +16,7 @@ export function headline(answer, isPasted, onModel) {
     ),
     html("p", { class: "quiet" }, answer.machine),
     suggested && suggestion(suggested, onModel),
-    !answer.fits && html("p", { class: "notice" }, answer.problem || overflow(prediction), " ", badge("predicted")),
+    problem && html("p", { class: "notice" }, problem, " ", badge("predicted")),
     prediction && figures(prediction),
   ];
 }

@@ -5,7 +5,7 @@ import { details } from "./details.js";
 import { byId, fill } from "./dom.js";
 import { setUpForm, showHints, showQuants, showQuestion } from "./form.js";
 import { headline } from "./headline.js";
-import { button } from "./pieces.js";
+import { button, withCode } from "./pieces.js";
 import { pinTable } from "./pins.js";
 import { tuningList } from "./tunings.js";
 
@@ -23,7 +23,7 @@ async function update(changes) {
   byId("headline").setAttribute("aria-busy", "true");
   const answer = await ask(state.question);
   if (!isLatest()) return;
-  keepingFocus(() => drawAnswer(answer));
+  keepingFocus(() => drawAnswer(answer, isLatest));
 
   const columns = [];
   for (const [pin, { question, label }] of state.pins.entries()) {
@@ -37,14 +37,14 @@ async function update(changes) {
   byId("headline").setAttribute("aria-busy", "false");
 }
 
-function drawAnswer(answer) {
+function drawAnswer(answer, isLatest) {
   const { question } = state;
   showError(answer.error);
   // The list comes after the answer, since sizing every quant takes longer than a plan.
-  showQuants(question.model, answer.quant ?? question.quant ?? "");
+  showQuants(question.model, answer.quant ?? question.quant ?? "", isLatest);
   byId("pin").disabled = Boolean(answer.error) || isPinned(question);
   const offer = ({ label, change }, index) =>
-    button(label, () => tryChange(question, label, change), { id: `what-if-${index}` });
+    button(label, () => tryChange(label, change), { id: `what-if-${index}` });
   fill(byId("what-ifs"), answer.what_ifs?.map(offer));
   if (answer.error || answer === drawnAnswer) return;
   drawnAnswer = answer;
@@ -55,7 +55,7 @@ function drawAnswer(answer) {
 
 /** The last good answer stays, greyed, so that the page does not jump during typing. */
 function showError(error) {
-  fill(byId("error"), error?.message).hidden = !error;
+  fill(byId("error"), error && withCode(error.message)).hidden = !error;
   document.body.classList.toggle("outdated", Boolean(error));
 }
 
@@ -82,7 +82,8 @@ function pin(...added) {
 
 const unpin = (index) => update({ pins: state.pins.toSpliced(index, 1) });
 
-function tryChange(question, label, change) {
+function tryChange(label, change) {
+  const { question } = state;
   const changed = tidy({ ...question, change: [question.change, change].filter(Boolean).join("; ") });
   const before = state.pins.find((pinned) => isSame(pinned.question, question))?.label;
   pin({ question, label: "" }, { question: changed, label: before ? `${before} + ${label}` : label });

@@ -3,9 +3,14 @@ import { html } from "./dom.js";
 
 const COPIED_MS = 2000;
 
-export const badge = (evidence) => html("span", { class: `badge ${evidence}` }, evidence);
+export const badge = (evidence, subject) =>
+  html("span", { class: `badge ${evidence}` }, subject && `${subject} `, evidence);
 
 export const quiet = (...text) => html("span", { class: "quiet" }, text);
+
+/** The library's messages put commands between backticks. */
+export const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? html("code", {}, piece) : piece));
 
 export const swatch = (colour) => html("i", { class: "swatch", style: { background: colour } });
 
@@ -31,9 +36,9 @@ export function table(label, headings, rows) {
 }
 
 export function commandBox(line, label = "Copy the command") {
-  // A flag is kept whole, since a line that breaks after its dash reads as another flag.
+  // Words are kept whole where they fit, since a break after a dash reads as another flag.
   const words = line.split(/( )/).map((word) =>
-    word.startsWith("-") ? html("span", { class: "flag" }, word) : word,
+    word.trim() ? html("span", { class: word.startsWith("-") && "flag" }, word) : word,
   );
   const code = html("code", {}, words);
   const copy = async () => {

@@ -6,6 +6,7 @@ import { badge, button, quiet, table } from "./pieces.js";
 
 const LEAST_DIFFERENCE = 0.03;
 const rateOf = (test) => (prediction) => prediction.speed.at(-1)[test];
+const evidenceOf = (prediction) => ["tg", "pp"].map((test) => rateOf(test)(prediction).evidence);
 // Each of these gets a row only where the setups differ in it.
 const FACTS = {
   Model: (answer) => answer.model,
@@ -29,7 +30,7 @@ export function pinTable(columns, actions) {
       if (!found) return "–";
       const [value, detail] = cell(found);
       const change = found !== baseline && gain(speedOf(found) / speedOf(baseline));
-      return [html("b", {}, value), change, " ", html("span", { class: "quiet small" }, detail)];
+      return [html("b", {}, value), change, " ", small(detail)];
     }),
   ];
   const rateRow = (name, rate) =>
@@ -37,7 +38,7 @@ export function pinTable(columns, actions) {
   const facts = Object.entries(FACTS)
     .map(([name, factOf]) => [name, columns.map(({ answer }) => factOf(answer))])
     .filter(([, values]) => new Set(values.filter(Boolean)).size > 1)
-    .map(([name, values]) => [name, ...distinctParts(values).map(small)]);
+    .map(([name, values]) => [name, ...distinctParts(values).map((parts) => parts.map(line))]);
   const rows = [
     ...facts,
     rateRow("Generation", rateOf("tg")),
@@ -45,22 +46,23 @@ export function pinTable(columns, actions) {
     compared("Whole request", (p) => 1 / p.request_s, (p) => [duration(p.request_s).join(" ")]),
     ["Verdict", ...columns.map(({ answer }) => outcome(answer))],
   ];
-  const grounds = new Set(fitting.filter(Boolean).map((found) => found.evidence));
+  const grounds = new Set(fitting.filter(Boolean).map((found) => evidenceOf(found).join()));
   const caution = "These rest on unlike evidence, so part of a ratio may be the calibration's.";
   const headings = columns.map((column) => heading(column, actions));
   return [
-    table("Pinned setups", [small("× is times as fast"), ...headings], rows),
+    table("Pinned setups", [small("Times as fast"), ...headings], rows),
     grounds.size > 1 && html("p", { class: "quiet small" }, caution),
   ];
 }
 
 const small = (text) => html("span", { class: "quiet small" }, text);
+const line = (text) => html("div", {}, small(text));
 
 /** Of descriptions that are lists, only the items that not all of them share. */
 function distinctParts(texts) {
   const lists = texts.map((text) => text?.split(", "));
   const isShared = (part) => lists.every((list) => !list || list.includes(part));
-  return lists.map((list) => list?.filter((part) => !isShared(part)).join(", ") || "–");
+  return lists.map((list) => list?.filter((part) => !isShared(part)) ?? ["–"]);
 }
 
 function gain(times) {
@@ -71,13 +73,14 @@ function gain(times) {
 function outcome(answer) {
   if (answer.error) return html("span", { class: "bad small" }, answer.error.message);
   const words = html("span", { class: answer.fits ? "good" : "bad" }, verdict(answer));
-  return [words, " ", badge(answer.prediction?.evidence ?? "predicted"), " ", small(answer.problem)];
+  const [tg, pp] = answer.fits ? evidenceOf(answer.prediction) : ["predicted", "predicted"];
+  return [words, " ", tg === pp ? badge(tg) : [badge(tg, "tg"), " ", badge(pp, "pp")]];
 }
 
 function heading({ label, question, pin, isShown }, { onOpen, onRemove }) {
   if (pin === undefined) return ["Shown now ", quiet("not pinned")];
   const name = label || (question.command ? "Your command" : "Plan");
-  const title = `${"ABCDEFGHIJ"[pin]} · ${name}`;
+  const title = `${String.fromCharCode("A".charCodeAt() + pin)} · ${name}`;
   const open = { id: `open-${pin}`, class: "link", "aria-current": isShown && "true", title: "Show this setup" };
   const remove = { id: `remove-${pin}`, class: "link quiet", "aria-label": `Unpin ${title}` };
   return html("span", { class: "spread" },

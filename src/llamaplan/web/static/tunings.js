@@ -29,7 +29,7 @@ function body(run) {
   const facts = [
     run.machine,
     run.engine.label,
-    `${run.runs} runs in ${duration(run.seconds).join(" ")}`,
+    `${run.runs} ${run.runs === 1 ? "run" : "runs"} in ${duration(run.seconds).join(" ")}`,
     run.verified ? "verified in llama-server" : "not verified in llama-server",
     run.stand_in && "random weights",
     run.interrupted && "interrupted",
