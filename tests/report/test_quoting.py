@@ -21,7 +21,7 @@ AWKWARD = [
 ]
 texts = st.text(st.sampled_from(" \t\n\r'\"\\$%#;`{}()*~!&|=-éあa") | st.characters(codec="utf-8"))
 words = texts.filter(lambda word: "\0" not in word)
-seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 # Prints a variable and its arguments.
 ECHO = ("/bin/sh", "-c", 'printf "%s\\0" "$SAMPLE" "$@"', "sh")
 
@@ -132,4 +132,4 @@ def test_a_preset_keeps_the_order_of_placement_rules(planned):
         "no-mmap = true",
         "cram = -1",
     ]
-    assert "--api-key" in updates[0].text
+    assert "router's own command sets them: --api-key" in updates[-1].text

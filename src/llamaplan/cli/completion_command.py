@@ -10,7 +10,7 @@ def completion(
 ) -> None:
     """Print the script that completes commands and options in a shell.
 
-    Examples:
+    Load it from your shell's start-up file. Examples:
 
         source <(llamaplan completion bash)
         llamaplan completion zsh > ~/.zfunc/_llamaplan

@@ -34,7 +34,7 @@ def export(
 ) -> None:
     """Write a plan or a tuning as a script, a config entry or a service.
 
-    Examples:
+    What a format cannot hold is refused. Examples:
 
         llamaplan export -o start.sh
         llamaplan export --format llama-swap --name coder -o config.yaml

@@ -14,7 +14,7 @@ GOALS = {
     "tg": "the fastest generation",
     "context": "the largest context",
 }
-RANDOM_TOKENS = "Speed on real text: the runs feed random tokens, which touch more experts."
+RANDOM_TOKENS = "Real text, in the tables: their runs feed random tokens, which touch more experts."
 NO_QUALITY = "The quality of the answers, and several requests at once."
 STAND_IN = "The real weights: a stand-in with the same shapes and types ran in their place."
 
@@ -65,13 +65,14 @@ def command_blocks(result: Prediction) -> Iterator[Block]:
 
 
 def memory_table(result: Prediction, peak_mib: Sequence[tuple[str, float]] = ()) -> Table:
-    headings = ("device", "weights", "context", "compute", "total, predicted", "capacity")
+    headings = ("device", "weights", "context", "compute", "other", "total, predicted", "capacity")
     peaks = {device: gib(mib) for device, mib in peak_mib}
     rows = []
     for row in result.memory:
-        sizes = (row.weights_mib, row.context_mib, row.compute_mib, row.total_mib, row.capacity_mib)
+        other_mib = row.overhead_mib + row.server_cache_mib
+        sizes = (row.weights_mib, row.context_mib, row.compute_mib, other_mib, row.total_mib)
         peak = [peaks.get(row.device, "not observed")] if peaks else []
-        rows.append((row.device, *map(gib, sizes), *peak))
+        rows.append((row.device, *map(gib, sizes), gib(row.capacity_mib), *peak))
     return Table((*headings, "peak, measured") if peaks else headings, tuple(rows))
 
 

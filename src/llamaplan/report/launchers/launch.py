@@ -83,5 +83,7 @@ def cautions(result: Prediction | Tuning, launch: Launch) -> Iterator[str]:
     for flag, *values in launch.groups:
         if flag in _FILE_FLAGS and values and not Path(values[0]).is_absolute():
             yield f"{flag} {values[0]} is no full path. Put the file's full path in its place."
+        elif flag in ("--api-key", "-hft", "--hf-token"):
+            yield f"The command holds a key ({flag}). Keep any file that has it private."
         elif flag == "-hf":
             yield "The server downloads the model when it first starts, unless it already has."
