@@ -156,6 +156,7 @@ def test_a_proposer_is_confined_and_its_failures_cost_warnings(checkout, weights
         (["--option=-B{checkout}/build"], "names the source folder"),
         (["--option=A", "--out", "result"], "inside the checkout"),
         (["--option=A", "--out", ".."], "not empty"),
+        (["--option=A", "--", "-t", "many"], "many"),
         (["--option=A", "--max-kl", "nan"], "--max-kl"),
         (["--option=A", "--file", "README"], "Add --proposer"),
         (["--proposer", "{url}", "--file", "README"], "--allow-generated-code"),

@@ -75,13 +75,7 @@ def evolve(
     workload: options.WorkloadOptions = options.USUAL_WORKLOAD,
     flags: options.EngineFlags = (),
 ) -> None:
-    """Try build options and patches on a copy of your engine's source.
-
-    Example:
-
-        llamaplan evolve model.gguf --source ~/llama.cpp --patch idea.patch \\
-          --build "cmake -B build && cmake --build build -j 8" --option=-DGGML_LTO=ON
-    """
+    """Try build options and patches on a copy of your engine's source."""
     if file and proposer is None:
         raise InputError("--file names what a proposer may change. Add --proposer, or use --patch.")
     proposing = None

@@ -22,7 +22,7 @@ Verdict = Literal[
 
 REAL_WEIGHTS_MAX_KL = 0.02
 # A stand-in's blocks add little to its logits, so errors in them show far less.
-STAND_IN_MAX_KL = 0.0001
+STAND_IN_MAX_KL = 1e-5
 
 
 @dataclass(frozen=True, slots=True)

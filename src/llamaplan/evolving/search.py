@@ -8,7 +8,7 @@ from llamaplan.basics.ratios import paired_gains
 from llamaplan.domain import Gain
 from llamaplan.evolving.changes import Change
 from llamaplan.evolving.examiner import Examiner
-from llamaplan.evolving.results import Attempt, Gates, RejectedError
+from llamaplan.evolving.results import Attempt, Gates, RejectedError, Verdict
 from llamaplan.evolving.workshop import Built, Workshop
 
 # Given the attempts so far, the next change to try; None when there are no more.
@@ -92,10 +92,13 @@ class Search:
                 try:
                     entrant.times_s.append(self._examiner.time_request(entrant.built))
                 except RejectedError as rejection:
-                    # A holder that fails now cannot be compared with: its challenger goes.
-                    for loser in list(running) if entrant is holder else [entrant]:
-                        self._amend(loser, rejection)
-                        running = [other for other in running if other is not loser]
+                    if entrant is holder:
+                        reason = f"not compared, since the best so far failed ({rejection.reason})"
+                        for challenger in running:
+                            self._amend(challenger, "not_faster", reason)
+                        return {}
+                    self._amend(entrant, rejection.verdict, rejection.reason)
+                    running.remove(entrant)
         if not running:
             return {}
         gains = paired_gains(unchanged.times_s, [entrant.times_s for entrant in running])
@@ -121,13 +124,13 @@ class Search:
             return both
         if not self._is_enough(step):
             reason = self._account(step, self._attempts[best.index].change.label)
-            self._amend(both, RejectedError("not_faster", reason))
+            self._amend(both, "not_faster", reason)
         self._workshop.discard(both.built)
         return best
 
-    def _amend(self, entrant: _Entrant, rejection: RejectedError) -> None:
+    def _amend(self, entrant: _Entrant, verdict: Verdict, reason: str) -> None:
         self._attempts[entrant.index] = replace(
-            self._attempts[entrant.index], verdict=rejection.verdict, reason=rejection.reason
+            self._attempts[entrant.index], verdict=verdict, reason=reason
         )
 
     def _is_enough(self, gain: Gain) -> bool:

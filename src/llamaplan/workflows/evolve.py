@@ -12,7 +12,7 @@ from llamaplan.basics.files import cache_folder
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.cost import Layout, Setup, express, memory_of
 from llamaplan.cost.setup import round_up
-from llamaplan.domain import InputError, Model, ModelInfo, Request, Settings, Workload
+from llamaplan.domain import Build, InputError, Model, ModelInfo, Request, Settings, Workload
 from llamaplan.engine import EngineRunner, exclusive_scratch, probe_build, spoilers
 from llamaplan.evolving import Change, Evolution, Gates, Proposing
 from llamaplan.evolving.changes import read_changes
@@ -59,6 +59,7 @@ def evolve(
     refuse_mentions(checkout, chain(*recipe.steps, *(change.options for change in changes)))
     excerpts = read_excerpts(proposing, checkout) if proposing else []
     _check_readiness(checkout, changes, proposing)
+    _check_flags(flags)
     folder = output_folder(Path(out) if out else None, checkout)
     loaded = as_model(model)
     if loaded.path is None and not stand_in:
@@ -115,6 +116,14 @@ def _check_readiness(checkout: Path, changes: list[Change], proposing: Proposing
             f"The checkout and the scratch space in {cache} lie one inside the other. "
             "Check --source, or set LLAMAPLAN_HOME to a folder elsewhere."
         )
+
+
+def _check_flags(flags: FlagsLike) -> None:
+    """The family is not known before the build, so only what neither takes is refused."""
+    try:
+        read_flags(flags, Build())
+    except InputError:
+        read_flags(flags, Build("ik_llama.cpp", "ik"))
 
 
 def _stand_in(model: Model, scratch: Path, progress: Progress) -> Path:
