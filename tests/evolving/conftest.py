@@ -25,7 +25,7 @@ tool llama-server "exec $ENGINE/llama-server \"\$@\""
 tool llama-perplexity "case \"\$*\" in *'-ub 1 '*) X='$SINGLE';; *) X='$BATCHED';; esac
 exec $ENGINE/llama-perplexity \"\$@\" \$X"
 TPS=$((KERNEL * FUSION * NATIVE / 1000))
-ROW='{"n_prompt": %s, "n_gen": %s, "samples_ts": [%s]}'
+ROW='{"n_prompt": %s, "n_gen": %s, "samples_ts": [%s]}\n'
 case $BENCH in
 fake) tool llama-bench "[ \$1 = --help ] || echo $TPS >> $JOURNAL
 printf '$ROW' 32 0 $TPS 0 8 $TPS";;

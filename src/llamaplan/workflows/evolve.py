@@ -10,10 +10,10 @@ from pathlib import Path
 
 from llamaplan.basics.files import cache_folder
 from llamaplan.basics.progress import Progress, Update, silent
-from llamaplan.cost import Layout, Setup, express, memory_of
+from llamaplan.cost import Layout, Setup, express
 from llamaplan.cost.setup import round_up
-from llamaplan.domain import Build, InputError, Model, ModelInfo, Request, Settings, Workload
-from llamaplan.engine import EngineRunner, exclusive_scratch, probe_build, spoilers
+from llamaplan.domain import Build, InputError, ModelInfo, Request, Settings, Workload
+from llamaplan.engine import EngineRunner, exclusive_scratch, probe_build
 from llamaplan.evolving import Change, Evolution, Gates, Proposing
 from llamaplan.evolving.changes import read_changes
 from llamaplan.evolving.checkout import source_folder
@@ -24,8 +24,8 @@ from llamaplan.evolving.saving import output_folder, save
 from llamaplan.evolving.search import Search
 from llamaplan.evolving.workshop import Workshop
 from llamaplan.flags import server_flags
-from llamaplan.model import write_stand_in
 from llamaplan.workflows.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.measuring import file_to_run, require_weights, warn_beforehand
 from llamaplan.workflows.setups import ModelLike, as_model, setup_for_running
 
 _STAND_IN_WARNING = (
@@ -62,23 +62,19 @@ def evolve(
     _check_flags(flags)
     folder = output_folder(Path(out) if out else None, checkout)
     loaded = as_model(model)
-    if loaded.path is None and not stand_in:
-        raise InputError(
-            f"The weights of {loaded.label} are not here. Name a GGUF file, or add --stand-in."
-        )
+    require_weights(loaded, stand_in=stand_in)
     if proposing:
         progress(Update(GENERATED_CODE_WARNING, lasting=True))
 
     with exclusive_scratch(progress) as scratch:
-        weights = _stand_in(loaded, scratch, progress) if stand_in else loaded.path
-        assert weights is not None
+        weights = file_to_run(loaded, scratch, progress, stand_in=stand_in)
         progress(Update("Building the unchanged engine"))
         workshop = Workshop(scratch, checkout, recipe, gates.build_limit_s)
         with workshop.mounted(workshop.unchanged):
             setup = setup_for_running(loaded, None, probe_build(workshop.tools))
             given = read_flags(flags, setup.build)
             layout, request = _layout(setup, given.flags.settings, workload or Workload(), weights)
-        warnings = [*given.warnings, *spoilers(setup.machine, memory_of(layout)[-1].needed_mib)]
+        warnings = [*given.warnings, *warn_beforehand([layout], progress)]
         progress(Update("Recording the output of the unchanged engine"))
         examiner = Examiner(workshop, layout, weights, request, scratch)
         situation = _situation(layout, request, build)
@@ -124,13 +120,6 @@ def _check_flags(flags: FlagsLike) -> None:
         read_flags(flags, Build())
     except InputError:
         read_flags(flags, Build("ik_llama.cpp", "ik"))
-
-
-def _stand_in(model: Model, scratch: Path, progress: Progress) -> Path:
-    def report(done_bytes: int, total_bytes: int) -> None:
-        progress(Update("Writing a stand-in", done=done_bytes / total_bytes))
-
-    return write_stand_in(model, scratch / "stand-in.gguf", filled=True, progress=report)
 
 
 def _layout(
