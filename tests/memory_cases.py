@@ -47,7 +47,9 @@ def model_of(spec, small):
     if not small:
         return model
     blocks = range(max(2 * layer_period(model), 8))
-    return slice_model(model, blocks, vocab_size=8192, expert_count=min(model.expert_count, 16) or None)
+    return slice_model(
+        model, blocks, vocab_size=8192, expert_count=min(model.expert_count, 16) or None
+    )
 
 
 def random_flags(rng, model, buffers):
@@ -62,7 +64,10 @@ def random_flags(rng, model, buffers):
         *("-ctk", cache_type, "-ctv", cache_type, "-fit", "off"),
     ]
     if buffers:
-        flags += ["-ngl", rng.choice([999, 999, model.block_count, rng.randint(1, model.block_count)])]
+        flags += [
+            "-ngl",
+            rng.choice([999, 999, model.block_count, rng.randint(1, model.block_count)]),
+        ]
         if len(buffers) > 1:
             flags += ["-ts", ",".join(str(rng.randint(1, 9)) for _ in buffers)]
         if rng.random() < 0.4:
@@ -79,7 +84,7 @@ def predicted_memory(case):
     gpu = Device("test", "Vulkan", 10**7, 100, 10, 10)
     gpus = [replace(gpu, backend="RPC", address=address) for address in flags.rpc_servers]
     machine = replace(describe_machine(ram="2TB"), gpus=(*gpus, *[gpu] * case["vulkan"]))
-    build = Build(date=case["date"])
+    build = Build(date=case["date"], cpu_features=("BLAS",) if case["vulkan"] else None)
     return memory_of(resolve(Setup(model_of(case["model"], case["small"]), machine, build), flags))
 
 
@@ -114,9 +119,14 @@ def record(recent, conda):
         servers = [stack.enter_context(rpc_server(recent.folder)) for _ in range(3)]
         for name in catalogue_names():
             spec = f"{name}:{'MXFP4' if 'oss' in name else rng.choice(['Q4_K_M', 'Q8_0'])}"
-            cases = [asked_case(recent, folder, rng, spec, servers=servers[:n]) for n in (0, 1, 1, 1, 2, 2, 2, 3)]
+            cases = [
+                asked_case(recent, folder, rng, spec, servers=servers[:n])
+                for n in (0, 1, 1, 1, 2, 2, 2, 3)
+            ]
             if max(t.size_bytes for t in model_of(spec, True).tensors) < 120 * 2**20:
-                cases += [asked_case(conda, folder, rng, spec, vulkan=n) for n in (1, 1, 1, 1, 2, 2)]
+                cases += [
+                    asked_case(conda, folder, rng, spec, vulkan=n) for n in (1, 1, 1, 1, 2, 2)
+                ]
             out.writelines(json.dumps(case) + "\n" for case in cases if case)
 
 

@@ -1,1 +1,131 @@
-"""Predict, plan, measure and tune llama.cpp."""
+"""Predict, plan, measure and tune llama.cpp for big mixture-of-experts models.
+
+The names here are the public interface; the packages below are not. Each is imported when it
+is first used, so that a command pays only for what it runs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from llamaplan.domain import (
+        Build,
+        Comparison,
+        DoesNotFitError,
+        EngineError,
+        InputError,
+        LlamaplanError,
+        Machine,
+        Measurement,
+        Model,
+        Placement,
+        Prediction,
+        Settings,
+        Sweep,
+        Tuning,
+        Workload,
+    )
+    from llamaplan.evolving import Gates, Proposing
+    from llamaplan.machine import describe_machine, load_machine, save_machine
+    from llamaplan.model import load_model
+    from llamaplan.report.documents import render_report
+    from llamaplan.report.json_form import to_json
+    from llamaplan.report.launchers import export
+    from llamaplan.workflows.bench import Experiment, bench
+    from llamaplan.workflows.calibrate import calibrate
+    from llamaplan.workflows.compare import compare
+    from llamaplan.workflows.convert import convert
+    from llamaplan.workflows.evolve import evolve
+    from llamaplan.workflows.history import (
+        delete_measurements,
+        export_measurements,
+        list_measurements,
+    )
+    from llamaplan.workflows.import_results import import_results
+    from llamaplan.workflows.plan import plan
+    from llamaplan.workflows.predict import predict
+    from llamaplan.workflows.rehearse import rehearse
+    from llamaplan.workflows.results import load_result, save_result
+    from llamaplan.workflows.serve import serve
+    from llamaplan.workflows.setups import this_machine
+    from llamaplan.workflows.tune import SearchOptions, tune
+    from llamaplan.workflows.validate import validate
+
+__all__ = [
+    "Build",
+    "Comparison",
+    "DoesNotFitError",
+    "EngineError",
+    "Experiment",
+    "Gates",
+    "InputError",
+    "LlamaplanError",
+    "Machine",
+    "Measurement",
+    "Model",
+    "Placement",
+    "Prediction",
+    "Proposing",
+    "SearchOptions",
+    "Settings",
+    "Sweep",
+    "Tuning",
+    "Workload",
+    "bench",
+    "calibrate",
+    "compare",
+    "convert",
+    "delete_measurements",
+    "describe_machine",
+    "evolve",
+    "export",
+    "export_measurements",
+    "import_results",
+    "list_measurements",
+    "load_machine",
+    "load_model",
+    "load_result",
+    "plan",
+    "predict",
+    "rehearse",
+    "render_report",
+    "save_machine",
+    "save_result",
+    "serve",
+    "this_machine",
+    "to_json",
+    "tune",
+    "validate",
+]
+
+# The nouns are in `domain`, and a verb is in the module of `workflows` that has its name.
+_OTHER_HOMES = {
+    "Gates": "evolving",
+    "Proposing": "evolving",
+    "describe_machine": "machine",
+    "load_machine": "machine",
+    "save_machine": "machine",
+    "load_model": "model",
+    "render_report": "report.documents",
+    "to_json": "report.json_form",
+    "export": "report.launchers",
+    "Experiment": "workflows.bench",
+    "delete_measurements": "workflows.history",
+    "export_measurements": "workflows.history",
+    "list_measurements": "workflows.history",
+    "load_result": "workflows.results",
+    "save_result": "workflows.results",
+    "this_machine": "workflows.setups",
+    "SearchOptions": "workflows.tune",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'llamaplan' has no attribute '{name}'")
+    home = _OTHER_HOMES.get(name, "domain" if name[0].isupper() else f"workflows.{name}")
+    return getattr(import_module(f"llamaplan.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

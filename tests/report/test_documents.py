@@ -13,7 +13,7 @@ from llamaplan.domain import Comparison, ComparisonRow, ModelInfo
 from llamaplan.importing import read_results
 from llamaplan.machine import describe_machine, machine_key
 from llamaplan.model import load_model
-from llamaplan.report.documents import report
+from llamaplan.report.documents import render_report
 from llamaplan.report.documents.privacy import Redactor
 from llamaplan.store import Store
 from llamaplan.workflows.plan import plan
@@ -49,7 +49,7 @@ def comparison_of(planned):
 @pytest.mark.parametrize("format", ["markdown", "html"])
 def test_a_tuning_holds_what_it_takes_to_repeat_it(planned, tuning_of, format):
     tuning = tuning_of(planned, stand_in=True)
-    page = Page(report(tuning, format), format)
+    page = Page(render_report(tuning, format), format)
     for wanted in (
         *(tuning.verdict, "llama.cpp b9222", "96 GiB DDR5-5600 2ch", "RTX 3060 12GB"),
         *(" ".join(tuning.baseline_command), "--n-cpu-moe", "3 interleaved", "900.00 ± 18.00"),
@@ -72,7 +72,7 @@ def test_names_stay_text(planned, tuning_of, sweep_of, format):
     sweep = sweep_of(hostile, hostile)
     sweep = replace(sweep, series=tuple(replace(one, label=HOSTILE) for one in sweep.series))
     for result in (tuning_of(hostile, verdict=HOSTILE), sweep, comparison_of(hostile), hostile):
-        text = report(result, format)
+        text = render_report(result, format)
         page = Page(text, format)
         assert not {"script", "b", "img", "em", "a", "link"} & set(page.tags)
         assert not {"onclick", "src", "href"} & page.attributes
@@ -96,7 +96,7 @@ def test_folders_user_names_and_keys_are_left_out(planned, tuning_of, monkeypatc
         environment=(("HF_TOKEN", "secret6"), ("LD_LIBRARY_PATH", "/home/erin/lib:/secret/lib")),
         warnings=(f"Cannot read {path} as alice, with secret2, secret6 or secret-of-the-shell.",),
     )
-    text = report(tuning_of(private), format)
+    text = render_report(tuning_of(private), format)
     assert not re.findall(r"(?i)secret\w*|xyz|alice|smith|bob|carol|jones|dave|erin\b", text)
     assert "llama-server -m a.gguf --api-key REDACTED" in text
 
@@ -110,26 +110,26 @@ def test_the_file_is_hashed_once_and_changes_are_told(planned, tiny_file):
     path = tiny_file()
     result, updates = replace(planned, model=ModelInfo.of(load_model(path))), []
     checksum = hashlib.sha256(path.read_bytes()).hexdigest()
-    assert "not computed" in report(result, hashing=False)
+    assert "not computed" in render_report(result, hashing=False)
     for _ in range(2):
-        text = report(result, progress=updates.append)
+        text = render_report(result, progress=updates.append)
         assert f"`tiny.gguf` ({path.stat().st_size:,} bytes)\n- SHA-256: `{checksum}`" in text
     assert [update.done for update in updates] == [1.0]
     path.write_bytes(path.read_bytes()[:-1] + b"x")
     os.utime(path, (1, 1))
-    assert hashlib.sha256(path.read_bytes()).hexdigest() in report(result)
+    assert hashlib.sha256(path.read_bytes()).hexdigest() in render_report(result)
     tiny_file(blocks=3)
-    assert "changed size" in report(result)
+    assert "changed size" in render_report(result)
     path.unlink()
-    assert "is gone" in report(result)
-    assert "none on this machine" in report(planned)
+    assert "is gone" in render_report(result)
+    assert "none on this machine" in render_report(planned)
 
 
 def test_every_shard_is_hashed(planned, tmp_path):
     shards = three_shards("big")
     for name, data in shards.items():
         (tmp_path / name).write_bytes(data)
-    text = report(replace(planned, model=ModelInfo.of(load_model(tmp_path / name))))
+    text = render_report(replace(planned, model=ModelInfo.of(load_model(tmp_path / name))))
     for name, data in shards.items():
         assert (
             f"`{name}` ({len(data):,} bytes)\n- SHA-256: `{hashlib.sha256(data).hexdigest()}`"
@@ -171,7 +171,7 @@ def test_import_reads_a_tuning_and_a_sweep_back(cli, planned, tuning_of, sweep_o
 )
 def test_hardware_comes_back_with_its_assumptions_unstated(planned, sweep_of, parts):
     machine = describe_machine(**parts)
-    listed = read_results(report(sweep_of(replace(planned, machine=machine)))).series[0].hardware
+    listed = read_results(render_report(sweep_of(replace(planned, machine=machine)))).series[0].hardware
     again = describe_machine(
         cpu=listed.cpu or None, ram=listed.ram or None, gpus=listed.gpus, cores=listed.cores
     )
@@ -181,7 +181,7 @@ def test_hardware_comes_back_with_its_assumptions_unstated(planned, sweep_of, pa
 
 def test_predictions_are_labelled_and_never_read_as_measurements(planned):
     for result in (planned, comparison_of(planned)):
-        text = report(result)
+        text = render_report(result)
         assert "| predicted |" in text and not read_results(text).series
 
 

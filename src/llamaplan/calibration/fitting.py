@@ -47,7 +47,7 @@ def rate_arrays(names: Sequence[str], log_values: Vector) -> Rates:
 def nudged(log_values: Vector) -> Vector:
     """The values themselves, then with each nudged in turn: the columns of a Jacobian."""
     count = len(log_values)
-    return log_values[:, None] + np.hstack([np.zeros((count, 1)), _STEP * np.eye(count)])
+    return np.add(log_values[:, None], _STEP * np.eye(count, count + 1, 1), dtype=np.float64)
 
 
 def slopes(at_nudged: Vector) -> Vector:
@@ -94,14 +94,20 @@ def fit(
             latest[values.tobytes()] = residuals(nudged(values))
         return latest[values.tobytes()]
 
+    def errors(values: Vector) -> Vector:
+        return at(values)[:, 0]
+
+    def jacobian_at(values: Vector) -> Vector:
+        return slopes(at(values))
+
     solution = least_squares(
-        lambda values: at(values)[:, 0],
+        errors,
         np.clip(np.log(list(start.rates.values())) if start else centre, low + 1e-6, high - 1e-6),
-        jac=lambda values: slopes(at(values)),
+        jac=jacobian_at,
         bounds=(low, high),
         ftol=1e-4,
         max_nfev=60,
     )
-    jacobian = slopes(at(solution.x))
+    jacobian = jacobian_at(solution.x)
     rates = dict(zip(names, np.exp(solution.x).tolist(), strict=True))
     return Fit(rates, np.linalg.inv(jacobian.T @ jacobian).astype(np.float64))

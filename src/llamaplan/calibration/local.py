@@ -34,7 +34,7 @@ _BEYOND_BOUNDS = 3.0  # the machine's description may itself be wrong
 _LEAST_SIGMA = 0.3
 _TYPE_SIGMA = 0.35
 _FORM_ERROR, _REPEAT_ERROR = 0.07, 0.03  # what no constant explains: elsewhere, and where measured
-_SIGMAS_IN_80_PERCENT = 1.28
+SIGMAS_IN_80_PERCENT = 1.28
 
 Curve = tuple[list[float], list[float]]  # log(measured / fitted) against depth
 
@@ -60,7 +60,7 @@ class Predictor:
             curve = self.curves.get(_curve_key(timing.layout, probe))
             tps *= exp(np.interp(_position(probe), *curve)) if curve else 1
             sigma = hypot(self._doubt(timing, probe), _REPEAT_ERROR if curve else _FORM_ERROR)
-            width = min(width, _SIGMAS_IN_80_PERCENT * sigma)
+            width = min(width, SIGMAS_IN_80_PERCENT * sigma)
         ceiling = timing.ceiling_tps() if probe.test == "tg" else None
         evidence: Evidence = "calibrated" if is_calibrated else "predicted"
         return Rate(tps, tps / exp(width), tps * exp(width), evidence, ceiling)

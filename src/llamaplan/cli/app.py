@@ -9,10 +9,9 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from llamaplan.cli.output import print_error
+from llamaplan.cli.output import INTERRUPTED, print_error
 from llamaplan.domain import DoesNotFitError, EngineError, InputError, LlamaplanError
 
-_INTERRUPTED = 130
 _EXIT_STATUS = {EngineError: 1, DoesNotFitError: 3}
 # A command's module is imported only when it runs.
 _COMMANDS = {
@@ -76,7 +75,7 @@ def run(arguments: Sequence[str]) -> int:
         return _EXIT_STATUS.get(type(error), 2)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
-        return _INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -36,9 +36,14 @@ StandIn = Annotated[
 GoalName = Annotated[Goal, Parameter(help="What to make best: the request's time, or one figure.")]
 LowestKv = Annotated[Literal["f16", "q8_0", "q4_0"], Parameter(help="The lowest KV type to allow.")]
 Margin = Annotated[int, Parameter(help="MiB of VRAM to leave free on each GPU.")]
+Quants = Annotated[str | None, Parameter(help="Quants of each model: Q4_K_M,Q8_0 or all.")]
 PastedCommand = Annotated[
     str | None, Parameter(help="A whole command, as pasted.", allow_leading_hyphen=True)
 ]
+
+
+def listed(text: str | None) -> list[str]:
+    return (text or "").replace(",", " ").split()
 
 
 @Parameter(name="*", group=_MACHINE)
@@ -73,6 +78,12 @@ class MachineOptions:
             refuse_described()
         build = runnable_build(engine, install=install, progress=progress)
         return (None if self == MachineOptions() else self._from("this", build)), build
+
+    def to_run_on(self, engine: EngineLike, *, install: bool, progress: Progress) -> Machine | None:
+        """Without options it fetches no engine, so that bad input is found before an install."""
+        if self == MachineOptions():
+            return None
+        return self.for_running(engine, install=install, progress=progress)[0]
 
     def _from(self, start: str | None, engine: EngineLike) -> Machine:
         base = this_machine(engine) if start == "this" else load_machine(start) if start else None

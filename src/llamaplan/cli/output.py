@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 WIDTH = 80
+INTERRUPTED = 130  # the exit status, as shells give it
 R = TypeVar("R", Prediction, Tuning, Sweep, Comparison)
 
 

@@ -21,7 +21,8 @@ def plan(
 ) -> None:
     """Find the best settings by prediction, and print the command.
 
-    Flags after `--` are held fixed. Examples:
+    Flags after `--` are held fixed.
+    For example:
 
         llamaplan plan gpt-oss-120b:MXFP4 --ctx 64k
         llamaplan plan glm-4.5-air:Q4_K_M --gpu "RTX 4090" --ram "96GB DDR5"

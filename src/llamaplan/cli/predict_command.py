@@ -24,7 +24,7 @@ def predict(
 ) -> None:
     """Predict the memory and speed of llama-server flags.
 
-    Examples:
+    For example:
 
         llamaplan predict gpt-oss-120b:MXFP4 -- -c 32768 --n-cpu-moe 28
         llamaplan predict glm-4.7:IQ3_KS --depth 0,32k --command "$(cat run.sh)"

@@ -40,7 +40,7 @@ def report(
     """
     format = format or documents.format_of(output)
     with progress_on_stderr() as progress:
-        text = documents.report(result_id, format, hashing=not no_hash, progress=progress)
+        text = documents.render_report(result_id, format, hashing=not no_hash, progress=progress)
     data = text.encode(errors="replace")  # UTF-8 as the page declares, whatever the terminal's is
     if output is not None:
         write_atomically(output, data)

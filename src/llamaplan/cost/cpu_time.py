@@ -16,6 +16,7 @@ from llamaplan.cost.work import (
 )
 from llamaplan.domain import Cpu, Ram, Test
 
+_USUAL_THREADS, _USUAL_GHZ = 16, 4.0
 _EFFICIENCY_CORE = 0.45  # of a fast core: half the vector width at a lower clock
 _SECOND_THREAD = 0.1  # of a core, for arithmetic
 _DOT_ISAS = ("avx_vnni", "avx512_vnni", "amx", "i8mm")
@@ -57,9 +58,9 @@ class CpuTime:
         self.layout, self.rates, self.threads = layout, rates, threads
         self.is_ik = layout.setup.build.is_ik
         self.is_scalar = lacks_vector_code(layout.setup.build.cpu_features) or cpu.isa == "sse"
-        # Many cores on one mesh (Xeon, Arm servers) are far from memory and from each other.
+        # Many cores on one mesh (Xeon, Arm servers) are each far from memory.
         self.is_mesh = cpu.fabric_gbs is None and ram.channels > 2 * cpu.sockets
-        self.latency: float = (4 / cpu.clock_ghz) ** rates["cpu_clock_power"]
+        self.latency: float = (_USUAL_GHZ / cpu.clock_ghz) ** rates["cpu_clock_power"]
         numa = layout.settings.numa
         self.sockets = 1 if numa == "isolate" else cpu.sockets
         cores = max(cpu.cores * self.sockets // cpu.sockets, 1)
@@ -68,28 +69,25 @@ class CpuTime:
         doubled = min(max(threads - cores, 0) / cores, 1)
         # Threads beyond the hardware's wait for a time slice at every barrier.
         logical = cores + cpu.performance_cores * (cpu.threads_per_core - 1)
-        self.starved = max(threads / logical, 1) ** 2
-        self.crowding: float = rates["cpu_crowding"] ** doubled * self.starved
+        self.starved: float = max(threads / logical, 1) ** 2
         width = (cpu.vector_bits_per_cycle / 512) ** rates["cpu_width_power"]
         self.plain_hz = busy_cores * (1 + _SECOND_THREAD * doubled) * cpu.clock_ghz * 1e9
         self.vector_hz = self.plain_hz * width
         self.dot_hz = self.vector_hz * (
             rates["cpu_dot_instructions"] if cpu.isa in _DOT_ISAS else 1
         )
-        self.byte_s = self._byte_seconds(cpu, ram, busy_cores) * self.crowding
+        self.byte_s = self._byte_seconds(cpu, ram, busy_cores) * self.starved
 
     def _byte_seconds(self, cpu: Cpu, ram: Ram, busy_cores: float) -> float:
         rates = self.rates
         if ram.measured_gbs:
             memory_s = 1 / (ram.measured_gbs * rates["measured_read"])
         else:
-            share = rates["ddr4_read" if ram.kind in ("DDR3", "DDR4") else "ram_read"]
-            memory_s = slower_of(1 / (ram.bandwidth_gbs * share), 1 / (cpu.fabric_gbs or inf))
-        if self.sockets > 1:
-            spread = rates["sockets_numa_read" if self.layout.settings.numa else "sockets_read"]
-            memory_s = memory_s / spread
-        else:
-            memory_s = memory_s * cpu.sockets
+            memory_s = slower_of(
+                1 / (ram.bandwidth_gbs * rates["ram_read"]), 1 / (cpu.fabric_gbs or inf)
+            )
+        # The bandwidth is that of all sockets; an isolated run has one socket's.
+        memory_s = memory_s * (1 / rates["sockets_read"] if self.sockets > 1 else cpu.sockets)
         core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
         return slower_of(memory_s, 1 / (busy_cores * core_gbs)) / 1e9
 
@@ -111,17 +109,15 @@ class CpuTime:
             used = share if matrices.is_expert else 1.0
             size_bytes += matrices.size_bytes * used
             weights = weights + matrices.weights * used * self._type_cost(matrices.type_name, "tg")
-        decode_s = weights / (self.dot_hz * self.rates["cpu_decode"]) * self.crowding
+        decode_s = weights / (self.dot_hz * self.rates["cpu_decode"]) * self.starved
         return size_bytes * self.byte_s, decode_s
 
     def barriers_s(self, work: DeviceWork) -> float:
         rates = self.rates
-        thread_us = rates["cpu_thread_us"] * (
-            rates["cpu_socket_barrier"] if self.sockets > 1 else 1
-        )
-        layer_us = rates["cpu_layer_us"] + thread_us * self.threads
+        meeting = (self.threads / _USUAL_THREADS) ** rates["cpu_thread_power"]
         layers = work.ffn_layers + work.mixer_layers * rates["cpu_mixer_layer"]
-        return layers * layer_us * self.latency * self.crowding / 1e6
+        layer_us: float = rates["cpu_layer_us"] * meeting * self.latency
+        return layers * layer_us * self.starved / 1e6
 
     def attention_s(self, attention: Attention, tokens: int, depth: float) -> float:
         rates, layer = self.rates, attention.layer
@@ -136,7 +132,7 @@ class CpuTime:
             rate = rate / _SCALAR_SLOWDOWN_SIMPLE
         kind = "flash" if self.layout.flash else "plain"
         cost = rates.get(type_factor_name(f"{kind}_attention", "tg" if tokens == 1 else "pp"), 1.0)
-        flops = attention_flops(layer) * tokens * cells
+        flops = attention_flops(self.layout, layer, tokens, cells)
         arithmetic_s = flops * cost / (self.vector_hz * rate) * self._scaling_loss()
         return attention.count * slower_of(arithmetic_s, cells * attention.cell_bytes * self.byte_s)
 

@@ -34,9 +34,15 @@ def express(layout: Layout, target: Setup | None = None) -> Settings:
     if settings.split_mode == "none":
         settings = replace(settings, split_mode="layer", main_gpu=0)
     settings = replace(settings, devices=None if sites == listed else tuple(s.name for s in sites))
+    if setup.is_narrowed:
+        settings = replace(
+            settings, threads=layout.threads, devices=settings.devices if sites else ()
+        )
     if not sites:
         return replace(
-            settings, gpu_layers=0 if listed else None, devices=None if ik else settings.devices
+            settings,
+            gpu_layers=0 if listed or setup.is_narrowed else None,
+            devices=None if ik else settings.devices,
         )
 
     layers, wanted = as_places(placement.layer_places), as_places(placement.tensor_places)

@@ -5,6 +5,7 @@ from llamaplan.cost.setup import NEWEST_YEAR, Layout
 from llamaplan.cost.work import Attention, DeviceWork, Matrices, attended, attention_flops
 from llamaplan.domain import Device
 
+_USUAL_GPU_GHZ, _USUAL_HOST_GHZ = 2.0, 4.0
 _UNQUANTIZED = ("f16", "bf16", "f32")
 # When each engine gained a faster path, as a year: (llama.cpp, ik_llama.cpp).
 _GROUPED_ATTENTION = (2025.15, 2025.33)
@@ -27,24 +28,14 @@ class GpuTime:
         self.is_mature = self.is_cuda or device.backend == "Metal"
         self.age_years = min(NEWEST_YEAR - layout.setup.year, 2)
         # Small kernels wait on the GPU's own clock, and on the thread that queues them.
-        import re
-
-        n = device.name
-        clock = 1.7
-        for pat, c in (
-            ("RTX [45]0|Ada|PRO 6000|GB10", 2.5),
-            ("V100|A100|Apple", 1.45),
-            ("H100", 1.9),
-            ("R9700|8060S", 2.9),
-            ("7900", 2.5),
-            ("B580", 2.7),
-        ):
-            if re.search(pat, n):
-                clock = c
         host_ghz = layout.setup.machine.cpu.clock_ghz
-        self.latency = (2 / clock) ** rates["gpu_clock_power"] * (4 / host_ghz) ** rates[
-            "host_clock_power"
-        ]
+        self.latency: float = (_USUAL_HOST_GHZ / host_ghz) ** rates["host_clock_power"]
+        if self.is_cuda:
+            clock = _USUAL_GPU_GHZ / (device.clock_ghz or _USUAL_GPU_GHZ)
+            self.latency = self.latency * clock ** rates["gpu_clock_power"]
+        else:
+            self.latency = self.latency * rates["gpu_other_launch"]
+        self.hop_s = 2 * rates["hop_us"] / 1e6 * (1 if self.is_mature else rates["other_hop"])
 
     def _predates(self, years: tuple[float, float]) -> bool:
         setup = self.layout.setup
@@ -56,7 +47,7 @@ class GpuTime:
         routed = (work.mixer_layers + work.ffn_layers) / 2 if model.expert_count else 0
         routing_us = rates["gpu_routing_us"] * rates["gpu_routing_age"] ** self.age_years
         launch_us: float = work.mixer_layers * rates["gpu_layer_us"] + routed * routing_us
-        launch_us = launch_us * self.latency * (1 if self.is_cuda else rates["gpu_other_launch"])
+        launch_us = launch_us * self.latency
         if model.expert_count and self._predates(_ROUTING_ON_DEVICE):
             launch_us = launch_us + work.ffn_layers * rates["gpu_expert_sync_us"]
         return launch_us / 1e6
@@ -67,7 +58,7 @@ class GpuTime:
             traffic = layer.state_elements * (8 + tokens * rates["gpu_recurrent_bytes"])
             return attention.count * traffic / self.peak_bytes
         cells = attended(self.layout, layer, depth)
-        flops = attention_flops(layer) * tokens * cells
+        flops = attention_flops(self.layout, layer, tokens, cells)
         read_s = cells * attention.cell_bytes / (self.peak_bytes * rates["gpu_cache_read"])
         if tokens > 1:
             share = rates["gpu_prompt_attention"]

@@ -97,5 +97,5 @@ def _cpu_moe_tensors(setup: Setup, settings: Settings, layers: Places, host: int
     if setup.build.is_ik:
         blocks = ik_rules.cpu_moe_blocks(setup, settings, layers, host)
         return ik_rules.expert_weights(setup.model, blocks)
-    in_first_blocks: Mask = table.layer < settings.cpu_moe_layers
-    return table.is_expert & in_first_blocks
+    moved: Mask = table.is_expert & (table.layer < settings.cpu_moe_layers)
+    return moved

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 from llamaplan.domain import Build, Machine, Model, Placement, Settings
 
@@ -19,6 +20,8 @@ class Setup:
     build: Build
     projector_mib: float = 0.0  # the size of the --mmproj file
     draft: Model | None = None
+    # The engine would find more cores or GPUs here than `machine` lets it use.
+    is_narrowed: bool = False
 
     @cached_property
     def year(self) -> float:
@@ -104,6 +107,13 @@ class Layout:
     def experts_used(self) -> int:
         model = self.setup.model
         return min(self.settings.experts_used or model.experts_used, model.experts_used)
+
+    @cached_property
+    def dense_stream_tokens(self) -> float:
+        """A BLAS backend takes the dense products for itself, so they are never streamed."""
+        build = self.setup.build
+        has_blas = not build.is_ik and "BLAS" in (build.cpu_features or ())
+        return inf if has_blas else self.settings.stream_min_tokens
 
     @cached_property
     def expert_stream_tokens(self) -> float:

@@ -179,9 +179,7 @@ class Timing:
 
     def is_streamed(self, matrices: Matrices, tokens: int) -> bool:
         layout = self.layout
-        least = (
-            layout.expert_stream_tokens if matrices.is_expert else layout.settings.stream_min_tokens
-        )
+        least = layout.expert_stream_tokens if matrices.is_expert else layout.dense_stream_tokens
         # ik's GPU kernels read the row-interleaved layout of its own iqN_k types alone.
         interleaved = matrices.type_name.endswith(("_r4", "_r8", "_r16"))
         has_kernel = "_k" in matrices.type_name and matrices.type_name.startswith("iq")
@@ -200,14 +198,14 @@ class Timing:
     def _hops(self, tokens: int) -> Parts:
         parts: Parts = {}
         size_bytes = 4 * tokens * self.layout.setup.model.embedding_length
-        for work, site in zip(self.work, self.layout.placement.sites, strict=False):
-            device = site.device
+        for work, gpu in zip(self.work, self.gpus, strict=False):
+            device = gpu.device
             transfer_s = 0.0 if device.unified else 2 * size_bytes / (device.link_gbs * 1e9)
             if device.address:
                 latency_s = _ROUND_TRIPS_PER_REMOTE_VISIT * device.link_latency_us / 1e6
                 _add(parts, "remote", work.entries * (transfer_s + latency_s))
             else:
-                _add(parts, "hops", work.entries * (transfer_s + 2 * self.rates["hop_us"] / 1e6))
+                _add(parts, "hops", work.entries * (transfer_s + gpu.hop_s))
         return parts
 
     def _pipeline_gain(self, batches: int) -> float:

@@ -9,6 +9,9 @@ from llamaplan.cost.setup import Layout
 from llamaplan.cost.table import Use, as_places, table_of
 from llamaplan.domain import Layer
 
+_MLA_ROPE_LENGTH = 64
+_MLA_HEAD = 256  # an expanded head's K without RoPE, and its V
+
 
 @dataclass(slots=True)
 class Matrices:
@@ -104,7 +107,14 @@ def attended(layout: Layout, layer: Layer, depth: float) -> float:
     return min(depth, layout.setup.model.window_tokens) if layer.cache == "window" else depth
 
 
-def attention_flops(layer: Layer) -> float:
-    """For one token against one cached token. MLA's values are its keys less the 64 for RoPE."""
-    values = layer.value_length or layer.key_length - 64
-    return 2.0 * layer.heads * (layer.key_length + values)
+def attention_flops(layout: Layout, layer: Layer, tokens: int, cells: float) -> float:
+    """For a batch of tokens against the cached ones, in one layer."""
+    if layer.cache != "latent":
+        return 2.0 * layer.heads * (layer.key_length + layer.value_length) * tokens * cells
+    rank = layer.key_length - _MLA_ROPE_LENGTH
+    if layout.setup.build.is_ik and layout.settings.mla_mode > 1 and tokens > 1:
+        # For prompts, ik expands the latents into plain K and V, once for each batch.
+        return (
+            2.0 * layer.heads * cells * (tokens * (_MLA_HEAD + _MLA_ROPE_LENGTH) + rank * _MLA_HEAD)
+        )
+    return 2.0 * layer.heads * (layer.key_length + rank) * tokens * cells

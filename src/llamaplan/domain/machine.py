@@ -53,6 +53,7 @@ class Device:
     link_gbs: float  # raw rate to the host, one direction
     link: str = ""  # "PCIe 4.0 x16"
     link_latency_us: float = 0.0  # round trip; only a remote device has one that counts
+    clock_ghz: float | None = None  # under load; it sets the pace of small kernels
     has_matrix_units: bool = True
     unified: bool = False  # its memory is the host's RAM
     used_mib: float = 0.0  # held by other programs at detection

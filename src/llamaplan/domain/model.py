@@ -50,7 +50,7 @@ class Layer:
     kv_heads: int = 0
     key_length: int = 0
     value_length: int = 0
-    state_elements: int = 0  # f32 values per sequence, for a recurrent layer
+    state_elements: int = 0  # f32 values per sequence, where the block has a recurrent part
 
 
 @dataclass(frozen=True, eq=False)  # identity is the key of the cost model's caches

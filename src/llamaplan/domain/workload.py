@@ -71,14 +71,16 @@ class Workload:
     def within(self, context: int) -> Request:
         """Stated lengths stay; the preset's shrink by halves until they fit in what is left."""
         stated = (self.prompt_tokens, self.output_tokens, self.depths[-1] if self.depths else None)
-        scale = 1
-        while True:
-            prompt, output, depth = (
-                preset // scale if own is None else own
-                for own, preset in zip(stated, PRESETS[self.kind], strict=True)
+        presets = PRESETS[self.kind]
+        for scale in (2**n for n in range(8)):
+            shrunk = (
+                presets[0] // scale,
+                min(presets[1], max(context // 8, 1)),
+                presets[2] // scale,
             )
-            hopeless = self.stated_cells >= context
-            if prompt + output + depth <= context or hopeless or scale >= 128:
+            prompt, output, depth = (
+                preset if own is None else own for own, preset in zip(stated, shrunk, strict=True)
+            )
+            if prompt + output + depth <= context or self.stated_cells >= context:
                 break
-            scale *= 2
         return Request(context, prompt, output, self.depths or tuple(sorted({0, depth})))

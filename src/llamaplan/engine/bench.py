@@ -34,7 +34,8 @@ def run_bench(
     with _comma_free(path) as model:
         for own, group in _processes(build, settings, probes):
             command: list[str | Path] = [
-                *(tool(build, "llama-bench"), "-m", model, *bench_flags(own, build)),
+                tool(build, "llama-bench"),
+                *("-m", str(model), *bench_flags(own, build)),
                 *_test_flags(build, group),
                 *("-r", str(repetitions), "-o", "json", "-v"),  # without -v, failures have no cause
             ]
@@ -89,11 +90,13 @@ def _test_flags(build: Build, probes: list[Probe]) -> list[str]:
 def json_objects(text: str) -> list[dict[str, Any]]:
     """The flat objects in the text, whatever else is printed between them."""
     objects = []
-    for match in re.finditer(r'\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*+")*+\}', text):
+    # An object that is not closed before the next opens is passed over, in linear time.
+    for candidate in re.split(r"^[ \t]*(?=\{)", text, flags=re.MULTILINE):
         try:
-            objects.append(json.loads(match[0], strict=False))
-        except ValueError:
+            found = json.JSONDecoder(strict=False).raw_decode(candidate)[0]
+        except (ValueError, RecursionError):
             continue
+        objects += [found] if isinstance(found, dict) else []
     return objects
 
 

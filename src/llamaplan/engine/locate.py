@@ -119,18 +119,25 @@ def _build_from(folder: Path, fingerprint: str, texts: dict[str, str]) -> Build:
     numbers = [int(n) for n in [*packaged, version[1] if version else ""] if n.isdecimal()]
     number = next((n for n in numbers if n > 1000), None)
     date = month_of_build(number) if number and not is_ik else None
-    features = re.search(r"(system[_ ]info.{0,2000})", texts["system"])
     return Build(
         family="ik_llama.cpp" if is_ik else "llama.cpp",
         dialect=dialect,
         number=number,
         commit=version[2] if version and version[2] != "unknown" else f"local-{fingerprint[:6]}",
         date=date or (_LAST_MMAP_MONTH if dialect == "mmap" else None),
-        cpu_features=tuple(re.findall(r"([A-Z][A-Z0-9_]+) = 1", features[1])) if features else None,
+        cpu_features=_features(texts["system"]),
         folder=folder,
         server_options=options,
         bench_options=_options(texts["bench"]),
     )
+
+
+def _features(log: str) -> tuple[str, ...] | None:
+    info = re.search(r"system[_ ]info.{0,2000}", log)
+    if info is None:
+        return None
+    has_blas = re.search(r"- BLAS +:", log) is not None
+    return (*re.findall(r"([A-Z][A-Z0-9_]+) = 1", info[0]), *["BLAS"] * has_blas)
 
 
 def _options(help_text: str) -> frozenset[str]:

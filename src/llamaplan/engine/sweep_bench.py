@@ -46,7 +46,8 @@ def run_sweep_bench(
         extra=tuple(w for g in flag_groups(settings.extra) if g[0] in IK_ONLY_EXTRAS for w in g),
     )
     command: list[str | Path] = [
-        *(tool(build, "llama-sweep-bench"), "-m", path, *server_flags(own, build)),
+        tool(build, "llama-sweep-bench"),
+        *("-m", str(path), *server_flags(own, build)),
         *("-n", str(generated), "-wb", "--output-format", "jsonl"),
     ]
     watch, seconds = PeakWatch(sites), 0.0

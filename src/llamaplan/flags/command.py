@@ -19,7 +19,7 @@ _IK_FLAGS = (IK_ONLY_EXTRAS - {"--draft", "--draft-max", "--draft-min"}) | set(
 )
 _VARIABLE = re.compile(r"(?:\$env:)?([A-Za-z_][A-Za-z0-9_]*)=(.*)", re.DOTALL)
 _EXPORT = re.compile(r"(?:\$ +)?(?:export +|set +|\$env:)(\w+) ?= ?(.*?);?", re.IGNORECASE)
-_SHELL_OPERATOR = re.compile(r"[|;&]|\|[|&]|&&|[12&]?>.*|<.*|#.*", re.DOTALL)
+_SHELL_OPERATOR = re.compile(r"\s([|;&<#]|[12]?>)|;(\s|$)")
 _LAUNCHERS = ("numactl", "taskset", "nice", "chrt", "docker", "podman")
 
 
@@ -39,11 +39,11 @@ def parse_command(text: str, *, family: Family | None = None) -> Command:
         )
     environment, line = _find_command(plain(text))
     found = PROGRAM.search(line)
-    words = split_words(line)
+    words = split_words(_before_operator(line, found.end() if found else 0))
     start = next((i for i, word in enumerate(words) if PROGRAM.search(word)), -1)
     if words and is_flag(words[0]):
         start, found = -1, None
-    before, arguments = words[: max(start, 0)], _until_operator(words[start + 1 :])
+    before, arguments = words[: max(start, 0)], words[start + 1 :]
     for word in before:
         if variable := _VARIABLE.fullmatch(word.rstrip(";")):
             environment[variable[1]] = variable[2]
@@ -88,7 +88,7 @@ def split_words(line: str) -> list[str]:
     line = re.sub(r"(?<=\s)\\(?=\s)", "", line).strip().strip("`")  # a flattened continuation
     lexer = shlex.shlex(line, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
-    if re.search(r"(?i)\.exe\b|(?<![^\s\"'])([a-z]:|\.)\\\w", line):
+    if re.search(r"(?i)\.exe\b|(?<!\S)([a-z]:|\.)\\\w", _unquoted(line)):
         lexer.escape = ""
     try:
         return list(lexer)
@@ -99,6 +99,12 @@ def split_words(line: str) -> list[str]:
         ) from None
 
 
-def _until_operator(words: list[str]) -> list[str]:
-    end = next((i for i, word in enumerate(words) if _SHELL_OPERATOR.fullmatch(word)), len(words))
-    return words[:end]
+def _before_operator(line: str, start: int) -> str:
+    """A pipe, a redirection or a comment after the program ends the command."""
+    operator = _SHELL_OPERATOR.search(_unquoted(line), start)
+    return line[: operator.start()] if operator else line
+
+
+def _unquoted(line: str) -> str:
+    """With whatever is in quotes blanked out, character for character."""
+    return re.sub("'[^']*+'|\"[^\"]*+\"", lambda quoted: "_" * len(quoted[0]), line)

@@ -108,7 +108,8 @@ class _Reader:
         if not re.fullmatch(r"-C(r?b?d?)", name):
             name = name.lower()
         for spelling in (name, name[1:]):
-            if spelling in OPTIONS or spelling in special or spelling in MODEL_FLAGS:
+            is_test = self.tool == "bench" and spelling in BENCH_TEST_FLAGS
+            if spelling in OPTIONS or spelling in special or spelling in MODEL_FLAGS or is_test:
                 self.pending += [value] if has_value else []
                 return spelling
         return typed

@@ -16,6 +16,7 @@ _LOAD_FLAGS = {
 }
 # When options that plans always carry arrived in llama.cpp.
 _ARRIVED = {"-fit": "2025-12", "-cram": "2025-10", "--ctx-checkpoints": "2025-10"}
+_FLASH_TAKES_A_VALUE = "2025-09"
 
 
 def server_flags(settings: Settings, build: Build) -> list[str]:
@@ -35,7 +36,7 @@ def server_flags(settings: Settings, build: Build) -> list[str]:
         *(["-b", str(s.batch), "-ub", str(s.ubatch)] if _batches_changed(s) else []),
         *valued("-t", s.threads),
         *valued("-tb", s.batch_threads),
-        *valued("-fa", _on_off(s.flash_attention)),
+        *_flash(s, build),
         *changed("-ctk", s, "cache_type_k"),
         *changed("-ctv", s, "cache_type_v"),
         *(["-nkvo"] if not s.kv_offload else []),
@@ -104,6 +105,12 @@ def rules(overrides: Sequence[Override], separator: str) -> str | None:
 
 def _on_off(state: bool | None) -> str | None:
     return None if state is None else "on" if state else "off"
+
+
+def _flash(s: Settings, build: Build) -> list[str]:
+    if not build.is_ik and build.date is not None and build.date < _FLASH_TAKES_A_VALUE:
+        return ["-fa"] * bool(s.flash_attention)
+    return valued("-fa", _on_off(s.flash_attention))
 
 
 def _batches_changed(s: Settings) -> bool:

@@ -14,8 +14,8 @@ from llamaplan.flags.render import (
     valued,
 )
 
-_MAINLINE_BENCH_EXTRAS = ("-C", "--cpu-mask", "--cpu-strict", "--poll", "--prio")
-_IK_BENCH_EXTRAS = ("-cuda", "--cuda-params", "--max-gpu")
+# Options that a server and a bench share by name, but not by meaning.
+_FALSE_FRIENDS = ("-p", "-n", "-r", "-o", "-d", "-v", "-w", "--verbose", "--output", "--no-warmup")
 _NEVER_TOKENS = 1_000_000  # ik multiplies this by the expert count in a 32-bit integer
 
 
@@ -40,7 +40,8 @@ def bench_flags(settings: Settings, build: Build) -> list[str]:
         words += changed("-lm", s, "load_mode")
     else:
         words += ["-mmp", _digit(s.load_mode.startswith("mmap"))]
-    return words + (_ik_flags(s) if build.is_ik else _mainline_flags(s, build))
+    words += _ik_flags(s) if build.is_ik else _mainline_flags(s, build)
+    return words + bench_extras(s, build)[0]
 
 
 def dry_run_flags(settings: Settings, build: Build) -> list[str]:
@@ -73,7 +74,6 @@ def _mainline_flags(s: Settings, build: Build) -> list[str]:
         *(["--no-host", "1"] if not s.pinned_host else []),
         *(["--repack", _digit(bool(s.repack))] if can_set_repack else []),
         *(["-dio", "1"] if s.load_mode == "dio" and build.dialect == "mmap" else []),
-        *(w for group in flag_groups(s.extra) if group[0] in _MAINLINE_BENCH_EXTRAS for w in group),
     ]
 
 
@@ -88,9 +88,18 @@ def _ik_flags(s: Settings) -> list[str]:
     threshold = s.stream_min_tokens if s.streaming else _NEVER_TOKENS
     if threshold != DEFAULTS.stream_min_tokens:
         words += ["-cuda", f"offload-batch-size={threshold}"]
-    for group in flag_groups(s.extra):
-        if group[0] in IK_SWITCHES:
-            words += ["-muge" if group[0].startswith("--merge-up") else group[0], "1"]
-        elif group[0] in _IK_BENCH_EXTRAS:
-            words += group
     return words
+
+
+def bench_extras(settings: Settings, build: Build) -> tuple[list[str], list[str]]:
+    """Of the flags that are only passed through: the words for this llama-bench, and the flags
+    that it cannot take."""
+    words, left_out = [], []
+    for flag, *values in flag_groups(settings.extra):
+        if build.is_ik and flag in IK_SWITCHES:
+            words += ["-muge" if flag.startswith("--merge-up") else flag, "1"]
+        elif flag in build.bench_options and flag not in _FALSE_FRIENDS and len(values) == 1:
+            words += [flag, *values]
+        else:
+            left_out.append(flag)
+    return words, left_out

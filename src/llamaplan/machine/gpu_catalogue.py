@@ -47,6 +47,7 @@ class Card:
     ram_share: float  # 0 for a card
     bandwidth_gbs: float
     matrix_tflops: float
+    clock_ghz: float | None
     has_matrix_units: bool
     pcie: Pcie | None
     c2c_gbs: float | None  # a chip-to-chip link in place of PCIe
@@ -140,6 +141,7 @@ def _card(row: Row) -> Card:
         ram_share=float(row["memory"][:-1]) / 100 if integrated else 0.0,
         bandwidth_gbs=float(row["gbs"] or 0),
         matrix_tflops=float(row["tflops"]),
+        clock_ghz=float(row["ghz"]) if row["ghz"] else None,
         has_matrix_units=row["matrix"] == "yes",
         pcie=Pcie.from_table(row["pcie"]) if row["pcie"] else None,
         c2c_gbs=float(row["c2c_gbs"]) if "c2c_gbs" in row else None,

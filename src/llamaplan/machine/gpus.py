@@ -51,6 +51,7 @@ def _listed_gpu(spec: GpuSpec, match: CardMatch, ram: Ram) -> Part[Device]:
         matrix_tflops=card.matrix_tflops,
         link_gbs=card.c2c_gbs or 0.0,
         link="NVLink-C2C" if card.c2c_gbs else "",
+        clock_ghz=card.clock_ghz,
         has_matrix_units=card.has_matrix_units,
     )
     part = Part(device)

@@ -70,8 +70,9 @@ def _memory(layout: Layout, memory: Sequence[DeviceMemory]) -> Iterator[str]:
         )
     if 0 <= host.spare_mib < server_cache_mib(layout):
         yield (
-            f"The server's prompt cache and checkpoints grow to {server_cache_mib(layout) / 1024:.1f} GiB, "
-            f"and {host.spare_mib / 1024:.1f} GiB of RAM is left. Lower -cram and --ctx-checkpoints."
+            "The server's prompt cache and checkpoints grow to "
+            f"{server_cache_mib(layout) / 1024:.1f} GiB, and {host.spare_mib / 1024:.1f} GiB of "
+            "RAM is left. Lower -cram and --ctx-checkpoints."
         )
 
 

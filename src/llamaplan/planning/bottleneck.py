@@ -18,7 +18,7 @@ _WORDS: dict[Part, tuple[str, str]] = {
     "gpu_read": ("reading weights on the GPU", "a GPU with more bandwidth, or a smaller quant"),
     "gpu_arithmetic": ("arithmetic on the GPU", "a larger micro-batch or a faster GPU"),
     "gpu_fixed": ("small GPU steps at each layer", "a newer engine or a faster-clocked GPU"),
-    "gpu_attention": ("attention on the GPU", "a shallower context, or an f16 cache"),
+    "gpu_attention": ("attention on the GPU", "a shallower context or a faster GPU"),
     "streaming": ("copying weights to the GPU", "a larger micro-batch or a wider PCIe link"),
     "hops": ("hand-overs between devices", "keeping whole layers together"),
     "remote": ("the network", "a faster link, or fewer hosts"),

@@ -97,7 +97,7 @@ class Placer:
 
     def _surplus_mib(self, layout: Layout) -> NDArray[np.float64]:
         margins = [*[self.margin_mib] * self.host, self.host_margin_mib]
-        return np.array([row.spare_mib for row in memory_of(layout)]) - margins
+        return np.array([r.spare_mib - m for r, m in zip(memory_of(layout), margins, strict=True)])
 
     def _add_experts(self, places: Places, layers: Places, gpu: int, room: float) -> float:
         """The longest run of this GPU's blocks that fits, since each saves a trip to the CPU."""
@@ -145,7 +145,7 @@ class Placer:
         spare = [
             row.spare_mib + row.weights_mib + row.context_mib - self.margin_mib for row in rows
         ]
-        return np.maximum(np.array(spare), 1e-3) * MIB
+        return np.array([max(mib, 1e-3) * MIB for mib in spare])
 
     def _in_proportion(self, shares: NDArray[np.float64]) -> list[int]:
         ends = np.round(np.cumsum(shares) / shares.sum() * len(self._dense_loads)).astype(int)

@@ -53,7 +53,7 @@ def rule_warnings(layout: Layout) -> Iterator[str]:
         if not effect.matched.any():
             yield f"{name} matches no tensor of this model, so it does nothing."
         elif not effect.taken.any():
-            yield f"{name} matches no tensor that an earlier rule has not taken: the first match wins."
+            yield f"{name} matches no tensor that an earlier rule has left to it."
         elif effect.rule and (slip := _slip(effect.rule.pattern, blocks)):
             yield (
                 f"{name} takes {len(blocks)} blocks ({block_ranges(blocks)}), because {slip}. "

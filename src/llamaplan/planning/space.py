@@ -124,4 +124,4 @@ class Space:
             parts=choices.get("parts", True),
         )
         layout = placer.best(self.cost, refine=refine)
-        return layout and layout.placement
+        return layout.placement if layout else None

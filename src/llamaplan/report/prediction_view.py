@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
 from llamaplan.domain import Prediction, Rate
@@ -102,14 +103,14 @@ def _speeds(result: Prediction) -> RenderableType:
 
 
 def memory_section(result: Prediction) -> RenderableType:
-    rows = []
+    rows: list[list[str | Text]] = []
     for row in result.memory:
         filled = min(round(_BAR_CELLS * row.total_mib / row.capacity_mib), _BAR_CELLS)
         bar = "#" * filled + "." * (_BAR_CELLS - filled)
         other_mib = row.overhead_mib + row.server_cache_mib
         sizes = (row.weights_mib, row.context_mib, row.compute_mib, other_mib, row.total_mib)
         colour = "red" if row.spare_mib < 0 else "green"
-        rows.append((row.device, *map(gib, sizes), gib(row.capacity_mib), line(bar, colour)))
+        rows.append([row.device, *map(gib, (*sizes, row.capacity_mib)), line(bar, colour)])
     headings = ("device", "weights", "context", "compute", "other", "total", "of", "")
     context = short_tokens(result.request.context)
     return section(f"Memory at a context of {context}, GiB (predicted)", table(headings, rows))

@@ -16,8 +16,7 @@ _MIGRATIONS = (
         "CREATE INDEX measurements_by_setup ON measurements (machine, build)",
         "CREATE TABLE results (id TEXT PRIMARY KEY, kind TEXT NOT NULL, created TEXT NOT NULL,"
         " body TEXT NOT NULL)",
-        "CREATE TABLE searches (id TEXT PRIMARY KEY, job TEXT NOT NULL,"
-        " finished INTEGER NOT NULL, body TEXT NOT NULL)",
+        "CREATE TABLE searches (id TEXT PRIMARY KEY, job TEXT NOT NULL, body TEXT NOT NULL)",
         "CREATE TABLE search_runs (search TEXT NOT NULL REFERENCES searches, key TEXT NOT NULL,"
         " body TEXT NOT NULL, PRIMARY KEY (search, key))",
     ),

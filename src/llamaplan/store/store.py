@@ -139,20 +139,16 @@ class Store:
     def start_search(self, job: str, body: str) -> str:
         search = new_id()
         with transaction(self.path, writing=True) as db:
-            db.execute("INSERT INTO searches VALUES (?, ?, 0, ?)", (search, job, body))
+            db.execute("INSERT INTO searches VALUES (?, ?, ?)", (search, job, body))
         return search
 
-    def latest_search(self, job: str) -> tuple[str, bool, str] | None:
-        """Its id, whether it finished, and what it was started with."""
+    def latest_search(self, job: str) -> tuple[str, str] | None:
+        """Its id, and what it was started with."""
         with transaction(self.path, writing=False) as db:
             row = db.execute(
-                "SELECT id, finished, body FROM searches WHERE job = ? ORDER BY rowid DESC", (job,)
+                "SELECT id, body FROM searches WHERE job = ? ORDER BY rowid DESC", (job,)
             ).fetchone()
-        return row and (row[0], bool(row[1]), row[2])
-
-    def finish_search(self, search: str) -> None:
-        with transaction(self.path, writing=True) as db:
-            db.execute("UPDATE searches SET finished = 1 WHERE id = ?", (search,))
+        return (row[0], row[1]) if row else None
 
     def add_search_run(self, search: str, key: str, run: Run) -> None:
         with transaction(self.path, writing=True) as db:

@@ -1,1 +1,1 @@
-"""The public verbs, a file each: they join detection, the store and the engine to the pure parts."""
+"""The public verbs, a file each: they join detection, store and engine to the pure parts."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from llamaplan.basics.text import printable, read_text
 from llamaplan.calibration.cases import flash_is_default
-from llamaplan.cost import resolve
+from llamaplan.cost import Setup, resolve
 from llamaplan.domain import (
     Build,
     InputError,
@@ -41,7 +41,7 @@ from llamaplan.workflows.setups import (
     EngineLike,
     ModelLike,
     as_model,
-    checked_setup,
+    check_readable,
     given_build,
     installed_build,
     this_machine,
@@ -122,7 +122,8 @@ class _Import:
                 model, note = choice.model_for(series.model)
                 build = self._build(series, model, machine)
                 settings = _settings(series, machine, build)
-                check_could_run(series, resolve(checked_setup(model, machine, build), settings))
+                check_readable(model, build)
+                check_could_run(series, resolve(Setup(model, machine, build), settings))
             except (Unreadable, InputError) as error:
                 cause = str(error).removesuffix(".")
                 self.skipped += [Skipped(line, cause) for line in series.lines]

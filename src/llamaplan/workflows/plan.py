@@ -1,10 +1,11 @@
 """The best settings by prediction, and the command."""
 
 import tempfile
+from bisect import bisect_left
 from dataclasses import replace
 from pathlib import Path
 
-from llamaplan.basics.sizes import short_tokens
+from llamaplan.basics.sizes import MIB, short_tokens
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, Setup, memory_of
 from llamaplan.domain import (
@@ -18,7 +19,8 @@ from llamaplan.domain import (
 )
 from llamaplan.engine import can_dry_run, dry_run
 from llamaplan.flags import Flags
-from llamaplan.model import list_quants, load_model, with_quant, write_stand_in
+from llamaplan.model import catalogue_names, write_stand_in
+from llamaplan.model.catalogue import catalogue_quants, load_from_catalogue
 from llamaplan.planning import Brief, Plan, Space, best_plan, largest_context, reasons_for
 from llamaplan.planning.brief import DEFAULT_MARGIN_MIB
 from llamaplan.planning.planner import anything_fits
@@ -160,16 +162,19 @@ def dry_run_excess_mib(layout: Layout) -> float:
 
 def _smaller_quant(brief: Brief) -> str:
     """From the catalogue alone: a Hub repo would cost a download of every header."""
-    setup = brief.setup
-    if setup.model.type_source == "header" or "/" in setup.model.spec:
+    setup, machine = brief.setup, brief.setup.machine
+    if setup.model.type_source == "header" or setup.model.name not in catalogue_names():
         return ""
-    for quant in reversed(list_quants(setup.model.spec)):
-        smaller = load_model(with_quant(setup.model.spec, quant))
-        is_loadable = not (
-            smaller.mainline_only_types if setup.build.is_ik else smaller.ik_only_types
-        )
-        is_candidate = is_loadable and smaller.size_bytes < setup.model.size_bytes
-        if is_candidate and anything_fits(replace(brief, setup=replace(setup, model=smaller))):
+    quants = catalogue_quants(setup.model.name)
+    all_memory_mib = machine.ram.size_gib * 1024 + sum(gpu.memory_mib for gpu in machine.gpus)
+    most_bytes = min(all_memory_mib * MIB, setup.model.size_bytes)
+    count = bisect_left(
+        quants, most_bytes, key=lambda q: load_from_catalogue(setup.model.name, q).size_bytes
+    )
+    for quant in reversed(quants[:count]):
+        smaller = load_from_catalogue(setup.model.name, quant)
+        foreign = smaller.mainline_only_types if setup.build.is_ik else smaller.ik_only_types
+        if not foreign and anything_fits(replace(brief, setup=replace(setup, model=smaller))):
             return f" The largest quant that fits as it is: {smaller.label}."
     return ""
 

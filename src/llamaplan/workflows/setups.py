@@ -41,7 +41,7 @@ def given_build(engine: EngineLike) -> Build | None:
 
 def installed_build() -> Build | None:
     folder = default_folder()
-    return folder and probe_build(folder)
+    return probe_build(folder) if folder else None
 
 
 def this_machine(engine: EngineLike = None) -> Machine:
@@ -59,7 +59,7 @@ def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: Engi
     is_chosen = build is not None
     if build is None and (machine is None or machine.is_local):
         build = installed_build()
-    machine = machine or this_machine(build)
+    is_whole, machine = machine is None, machine or this_machine(build)
     if not is_chosen and loaded.ik_only_types and not (build and build.is_ik):
         build = _IK
     if build is None or build == Build(build.family, build.dialect):
@@ -69,7 +69,8 @@ def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: Engi
         )
         usable = (b for b in measured if b.folder is None and (b.is_ik or not loaded.ik_only_types))
         build = next(usable, build or Build())
-    return checked_setup(loaded, machine, build)
+    check_readable(loaded, build)
+    return Setup(loaded, machine, build, is_narrowed=not is_whole and _is_narrowed(machine, build))
 
 
 def runnable_build(
@@ -105,7 +106,10 @@ def setup_for_running(
         refuse_described()
     loaded = as_model(model)
     build = runnable_build(engine, install=install, progress=progress)
-    return checked_setup(loaded, machine or this_machine(build), build)
+    check_readable(loaded, build)
+    if machine is None:
+        return Setup(loaded, this_machine(build), build)
+    return Setup(loaded, machine, build, is_narrowed=_is_narrowed(machine, build))
 
 
 def refuse_described() -> NoReturn:
@@ -115,7 +119,7 @@ def refuse_described() -> NoReturn:
     )
 
 
-def checked_setup(model: Model, machine: Machine, build: Build) -> Setup:
+def check_readable(model: Model, build: Build) -> None:
     foreign = model.mainline_only_types if build.is_ik else model.ik_only_types
     if foreign:
         other = "llama.cpp" if build.is_ik else "ik_llama.cpp"
@@ -124,7 +128,14 @@ def checked_setup(model: Model, machine: Machine, build: Build) -> Setup:
             f"so {build.family} cannot load it. Give --engine {other} or the folder of such a "
             "build, or choose another quant."
         )
-    return Setup(model, machine, build)
+
+
+def _is_narrowed(machine: Machine, build: Build) -> bool:
+    if not machine.is_local:
+        return False
+    whole = this_machine(build)
+    has_gpus = any(not gpu.address for gpu in machine.gpus)
+    return machine.cpu.cores < whole.cpu.cores or (bool(whole.gpus) and not has_gpus)
 
 
 def with_companions(setup: Setup, settings: Settings) -> tuple[Setup, list[str]]:

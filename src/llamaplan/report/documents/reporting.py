@@ -19,7 +19,7 @@ from llamaplan.workflows.results import load_result
 ReportFormat = Literal["html", "markdown"]
 
 
-def report(
+def render_report(
     result_or_id: Result | str | None = None,
     format: ReportFormat = "markdown",
     *,

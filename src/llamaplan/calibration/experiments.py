@@ -1,0 +1,76 @@
+"""Small stand-ins that each bring out a few of a machine's constants."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from llamaplan.domain import ALL_LAYERS, Machine, Model, Override, Request, Settings
+from llamaplan.model import synthetic_model
+
+_WEIGHT_TYPES = ("q4_K", "q8_0", "q6_K", "mxfp4", "iq4_xs", "q5_K")  # the commonest first
+_EXPERTS_ON_CPU = (Override("_exps", "CPU"),)
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    purpose: str
+    model: Model
+    settings: Settings
+    request: Request  # at its longest
+
+
+def _request(prompt_tokens: int, *depths: int) -> Request:
+    return Request(prompt_tokens + max(depths) + 256, prompt_tokens, 64, depths)
+
+
+def _wide_model(machine: Machine, type_name: str) -> Model:
+    """Shaped like a real MoE, with what every token reads well beyond the last-level cache."""
+    blocks = min(max(round(machine.cpu.cache_mib / 16), 5), 16, max(int(machine.ram.size_gib), 2))
+    return synthetic_model(
+        blocks=blocks,
+        embedding_length=2048,
+        heads=32,
+        kv_heads=4,
+        head_length=128,
+        expert_count=64,
+        experts_used=6,
+        expert_length=768,
+        vocab_size=16384,
+        quant=type_name,
+    )
+
+
+def trials_for(machine: Machine) -> Iterator[Trial]:
+    """The most telling first, so that a short budget loses the least."""
+    fast = max(machine.cpu.performance_cores, 1)
+    on_cpu = Settings(
+        devices=(), gpu_layers=0, slots=1, threads=fast, flash_attention=True, fit=False
+    )
+    if machine.cpu.numa_nodes > 1:
+        on_cpu = replace(on_cpu, numa="distribute")
+    wide = {name: _wide_model(machine, name) for name in _WEIGHT_TYPES}
+    thin = synthetic_model(blocks=32, expert_count=16, experts_used=4)
+    attentive = synthetic_model(blocks=6, heads=32, kv_heads=4, head_length=128)
+    flat, deep = _request(512, 0), _request(256, 0, 2048)
+
+    for name in _WEIGHT_TYPES[:2]:
+        yield Trial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
+    yield Trial(f"CPU cost per layer, {fast} threads", thin, on_cpu, _request(64, 0))
+    yield Trial("CPU flash attention", attentive, on_cpu, deep)
+    if any(not gpu.address for gpu in machine.gpus):
+        on_gpu = replace(on_cpu, devices=None, gpu_layers=ALL_LAYERS)
+        hybrid = replace(on_gpu, overrides=_EXPERTS_ON_CPU)
+        yield Trial("GPU bandwidth and arithmetic", wide["q4_K"], on_gpu, flat)
+        yield Trial("GPU cost per layer", thin, on_gpu, _request(64, 0))
+        yield Trial("Hops between GPU and CPU", thin, hybrid, _request(64, 0))
+        yield Trial("PCIe from mapped memory", wide["q4_K"], hybrid, flat)
+        yield Trial(
+            "PCIe from pinned memory", wide["q4_K"], replace(hybrid, load_mode="none"), flat
+        )
+        yield Trial("GPU attention", attentive, on_gpu, _request(512, 0, 16384))
+    for name in _WEIGHT_TYPES[2:]:
+        yield Trial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
+    yield Trial("CPU plain attention", attentive, replace(on_cpu, flash_attention=False), deep)
+    for threads in sorted({fast // 2, fast // 4} - {0}, reverse=True):
+        fewer = replace(on_cpu, threads=threads)
+        yield Trial(f"CPU cost per layer, {threads} threads", thin, fewer, _request(64, 0))
+        yield Trial(f"CPU bandwidth, {threads} threads", wide["q8_0"], fewer, _request(64, 0))

@@ -1,0 +1,45 @@
+"""What a table of plans says: which model is fastest, and which change is worth its money."""
+
+from collections.abc import Iterator, Sequence
+
+from llamaplan.domain import ComparisonRow, Goal, Prediction
+
+WASTE_BELOW = 1.08
+
+
+def score(plan: Prediction, goal: Goal) -> float:
+    """Higher is better."""
+    row = plan.speed[-1]
+    figures = {"pp": row.pp.tps, "tg": row.tg.tps, "context": plan.request.context}
+    return figures.get(goal, 1 / plan.request_s)
+
+
+def findings(rows: Sequence[ComparisonRow], goal: Goal) -> Iterator[str]:
+    unchanged = [row for row in rows if not row.change]
+    plans = [row.plan for row in unchanged if row.plan]
+    if len(unchanged) > 1 and plans:
+        best = max(plans, key=lambda plan: score(plan, goal))
+        largest = max(plans, key=lambda plan: plan.model.size_bytes)
+        yield f"{'The longest context' if goal == 'context' else 'Fastest'}: {best.model.label}."
+        if largest is not best:
+            share = score(largest, goal) / score(best, goal)
+            yield f"The largest that fits is {largest.model.label}, at {share:.0%} of that."
+    elif not plans:
+        yield "Nothing fits this machine as it is."
+    for base in unchanged:
+        changed = [row for row in rows if row.change and row.model == base.model]
+        prefix = f"For {base.model.label}, " if len(unchanged) > 1 else ""
+        yield from (prefix + text for text in _changes(base, changed, goal))
+
+
+def _changes(base: ComparisonRow, changed: list[ComparisonRow], goal: Goal) -> Iterator[str]:
+    before = base.plan
+    if before is None:
+        yield from (f"'{row.change}' makes it fit." for row in changed if row.plan)
+        return
+    fitting = [(row.change, row.plan) for row in changed if row.plan]
+    for rank, (change, plan) in enumerate(sorted(fitting, key=lambda pair: -score(pair[1], goal))):
+        gain = score(plan, goal) / score(before, goal)
+        pp, tg = (score(plan, test) / score(before, test) - 1 for test in ("pp", "tg"))
+        verdict = "is a waste" if gain < WASTE_BELOW else "helps" if rank else "helps most"
+        yield f"'{change}' {verdict}: {gain - 1:+.0%} overall, tg {tg:+.0%}, pp {pp:+.0%}."

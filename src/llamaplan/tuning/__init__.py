@@ -1,0 +1,1 @@
+"""Spend a budget of real runs well, and confirm the winner."""

@@ -1,0 +1,180 @@
+"""Finalists and baselines measured afresh in turns, then the winner proven in llama-server."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import mean
+
+import numpy as np
+
+from llamaplan.basics.progress import Update
+from llamaplan.basics.ratios import paired_gains
+from llamaplan.domain import Gain, Point, Probe, Run
+from llamaplan.engine.durations import affordable, all_probes, load_seconds, run_seconds
+from llamaplan.tuning.arena import Candidate
+from llamaplan.tuning.gate import UPKEEP_S
+from llamaplan.tuning.search import Search
+
+_PLANNED_ROUNDS, _MOST_ROUNDS = 4, 8
+_CONFIRMING_SHARE = 0.72  # of the time left after the search
+_SURE_TO_FIT = 0.95
+_LEAST_CHECK_TOKENS = 64
+NO_GAIN = Gain(1.0, 1.0, 1.0)
+
+
+@dataclass
+class Confirmation:
+    search: Search
+    runs: dict[Candidate, list[Run]] = field(default_factory=dict)
+    probes: list[Probe] = field(default_factory=list)
+    failures: list[tuple[Candidate, str, Run]] = field(default_factory=list)  # and where
+
+    @property
+    def rounds(self) -> int:
+        return min(map(len, self.runs.values()), default=0)
+
+    @property
+    def reference(self) -> Candidate | None:
+        """The first baseline that runs; if none does, whichever came first."""
+        return next(iter(self.runs), None)
+
+    def measure(self) -> None:
+        search, gate = self.search, self.search.gate
+        entrants = self._entrants()
+        if not entrants:
+            return
+        allowed_s = (gate.budget_s - gate.booked_s) * _CONFIRMING_SHARE
+        deadline_s = gate.booked_s + allowed_s
+
+        def mean_seconds(probe: Probe) -> float:
+            return float(search.strategy.surrogate.seconds(entrants, probe).mean())
+
+        each_s = allowed_s / len(entrants) / _PLANNED_ROUNDS - self._load_s() - UPKEEP_S
+        self.probes = all_probes(affordable(gate.arena.brief.request, mean_seconds, each_s))
+        round_s = len(entrants) * (run_seconds(mean_seconds, self.probes) + self._load_s())
+        self.runs = {candidate: [] for candidate in entrants}
+        for number in range(_MOST_ROUNDS):
+            started_s = max(gate.booked_s, gate.spent_s)
+            if not self.runs or (number and started_s + round_s > deadline_s):
+                break
+            turn = list(self.runs)
+            for candidate in turn[::-1] if number % 2 else turn:  # so that drift favours nobody
+                text = f"Confirming, round {number + 1}: {candidate.name or 'a finalist'}"
+                search.progress(Update(text, gate.spent_s / gate.budget_s, gate.left_s))
+                run = gate.confirm(candidate, self.probes, gate.left_s * _CONFIRMING_SHARE)
+                if run.ok:
+                    self.runs[candidate].append(run)
+                elif run.outcome == "timeout" and number:  # the earlier rounds stand
+                    return
+                else:
+                    self.failures.append((candidate, "llama-bench", run))
+                    del self.runs[candidate]
+            round_s = max(gate.booked_s, gate.spent_s) - started_s
+
+    def _load_s(self) -> float:
+        search = self.search
+        if search.gate.screener or search.load_s is None:
+            return load_seconds(search.gate.arena.brief.setup.model.size_bytes)
+        return search.load_s
+
+    def _entrants(self) -> list[Candidate]:
+        search, gate = self.search, self.search.gate
+        failed = {a.candidate for a in gate.attempts if a.run.outcome not in ("ok", "timeout")}
+        ranked = [c for c in search.strategy.ranking() if c.genome is not None]
+        tried = {attempt.candidate for attempt in gate.attempts}
+        ranked += [plan for plan in gate.arena.plans if plan not in tried]  # time ran out first
+        # Each engine's best has a place, so that the builds can be compared.
+        finalists = list({c.engine: c for c in reversed(ranked)}.values())[::-1]
+        if len(finalists) == 1:
+            finalists += self._runner_up(ranked)
+        return [*(b for b in search.baselines if b not in failed), *finalists]
+
+    def _runner_up(self, ranked: Sequence[Candidate]) -> list[Candidate]:
+        """If the leader may not fit at the full context, its own roomier version."""
+        gate, leader = self.search.gate, ranked[0]
+        space = gate.arena.spaces[leader.engine]
+        margins = [knob.values for knob in space.knobs if knob.name == "margin_mib"]
+        if margins and leader.genome and gate.boundary.chances([leader])[0] < _SURE_TO_FIT:
+            roomier = space.changed(leader.genome, margin_mib=margins[0][-1])
+            safe = gate.arena.candidate(leader.engine, roomier)
+            if safe and safe is not leader:
+                return [safe]
+        return list(ranked[1:2])
+
+    def seconds(self, candidate: Candidate) -> list[np.ndarray]:
+        """The request's prompt and output times, by round, at the speeds of its own depth."""
+        depth = self.probes[-1].depth if self.probes else 0
+        wanted = self.search.gate.arena.brief.probes
+        return [
+            np.array(
+                [
+                    probe.tokens / point.tps
+                    for run in self.runs[candidate][: self.rounds]
+                    for point in run.points
+                    if (point.probe.test, point.probe.depth) == (probe.test, depth)
+                ]
+            )
+            for probe in wanted
+        ]
+
+    def gains(self, against: Candidate) -> dict[Candidate, Gain]:
+        """In what the goal names."""
+        goal = self.search.gate.arena.brief.goal
+
+        def times(candidate: Candidate) -> list[float]:
+            prompt_s, output_s = self.seconds(candidate)
+            chosen = {"pp": prompt_s, "tg": output_s}.get(goal, prompt_s + output_s)
+            return [float(seconds) for seconds in chosen]
+
+        rivals = [candidate for candidate in self.runs if candidate is not against]
+        gains = paired_gains(times(against), [times(c) for c in rivals]) if rivals else []
+        return dict(zip(rivals, gains, strict=True)) | {against: NO_GAIN}
+
+    def keeps_floors(self, candidate: Candidate) -> bool:
+        assert self.reference is not None
+        own, baseline = (
+            [s.mean(keepdims=True) for s in self.seconds(c)] for c in (candidate, self.reference)
+        )
+        return bool(self.search.strategy.objective.shortfall(own, baseline)[0] <= 1)
+
+    def preference(self) -> list[Candidate]:
+        """Clear winners, then the baseline, then the rest in case all of those fail to serve."""
+        if self.reference is None or not self.rounds:
+            return self.search.strategy.ranking()
+        gains = self.gains(self.reference)
+        return sorted(
+            gains,
+            key=lambda c: (
+                not self.keeps_floors(c),
+                0 if gains[c].is_real else 1 if c is self.reference else 2,
+                -gains[c].ratio,
+            ),
+        )
+
+    def first_that_serves(self) -> tuple[Candidate, Run] | None:
+        search, gate = self.search, self.search.gate
+        for candidate in self.preference():
+            if gate.left_s <= 0:
+                break
+            tokens = self._check_tokens(candidate)
+            text = f"Checking in llama-server with {tokens:,} tokens of text"
+            search.progress(Update(text, gate.spent_s / gate.budget_s, gate.left_s))
+            run = gate.verify(candidate, tokens)
+            if run.ok:
+                return candidate, run
+            self.failures.append((candidate, "llama-server", run))
+        return None
+
+    def _check_tokens(self, candidate: Candidate) -> int:
+        """Most of the context, or as much as a part of the time left allows."""
+        gate, tokens = self.search.gate, candidate.layout.stream_cells * 7 // 8
+        most_s = (gate.budget_s - gate.booked_s) * 0.4 - self._load_s()
+        seconds = self.search.seconds_of(candidate)
+        while tokens >= 2 * _LEAST_CHECK_TOKENS and seconds(Probe("pp", tokens)) > most_s:
+            tokens = tokens * 3 // 4
+        return tokens
+
+    def points(self, candidate: Candidate) -> list[Point]:
+        """One for each probe, with a sample from each round."""
+        by_probe = zip(*(run.points for run in self.runs[candidate][: self.rounds]), strict=True)
+        samples = [tuple(point.tps for point in points) for points in by_probe]
+        return [Point(p, mean(own), own) for p, own in zip(self.probes, samples, strict=True)]

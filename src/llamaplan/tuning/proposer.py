@@ -1,0 +1,102 @@
+"""Settings proposed by a language model. They are only ever indexes into our own knobs."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from llamaplan.basics.chat import ChatError, ask_for_json
+from llamaplan.cost import Timing
+from llamaplan.planning import Space
+from llamaplan.planning.bottleneck import bottleneck
+from llamaplan.tuning.arena import Candidate
+from llamaplan.tuning.breeding import elites
+from llamaplan.tuning.search import Search
+
+_MOST_FAILURES = 2
+_LIMIT_S, _MOST_BUDGET_SHARE = 60.0, 0.05
+_INSTRUCTIONS = (
+    "You tune llama.cpp. Given the settings measured so far and the bottleneck, propose one new "
+    "setting that may shorten the request. Answer with JSON in the schema alone."
+)
+
+
+@dataclass
+class ChatProposer:
+    """It is asked between runs, never during one."""
+
+    url: str
+    failures: list[str] = field(default_factory=list)
+    proposals: int = 0
+
+    def __call__(self, search: Search) -> list[Candidate]:
+        archive = elites(search.strategy.ranking())
+        if len(self.failures) >= _MOST_FAILURES or not archive:
+            return []
+        gate, leader = search.gate, archive[0]
+        space = gate.arena.spaces[leader.engine]
+        offered = {knob.name: [_word(value) for value in knob.values] for knob in space.knobs}
+        limit_s = min(_LIMIT_S, max(gate.budget_s * _MOST_BUDGET_SHARE, 5))
+        try:
+            answer = ask_for_json(
+                self.url,
+                _INSTRUCTIONS,
+                _situation(search, space, archive),
+                _schema(offered),
+                limit_s,
+            )
+            genome = _genome(answer, offered)
+        except ChatError as error:
+            self.failures.append(str(error))
+            return []
+        self.proposals += 1
+        candidate = gate.arena.candidate(leader.engine, genome)
+        return [candidate] if candidate else []
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"The proposer was of no use, as {why}. The search went on without it."
+            for why in self.failures[:1]
+        ]
+
+
+def _word(value: object) -> str:
+    if isinstance(value, tuple):
+        return "+".join(map(_word, value)) or "none"
+    return "default" if value is None else str(value)
+
+
+def _schema(offered: dict[str, list[str]]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {name: {"type": "string", "enum": words} for name, words in offered.items()},
+        "required": list(offered),
+        "additionalProperties": False,
+    }
+
+
+def _genome(answer: object, offered: dict[str, list[str]]) -> tuple[int, ...]:
+    if not isinstance(answer, dict) or any(
+        answer.get(n) not in words for n, words in offered.items()
+    ):
+        raise ChatError("its answer was not in the schema")
+    return tuple(words.index(answer[name]) for name, words in offered.items())
+
+
+def _situation(search: Search, space: Space, archive: list[Candidate]) -> str:
+    """No path and no model name goes into it."""
+    brief = space.brief
+    measured = [
+        {name: _word(value) for name, value in space.choices(candidate.genome or ()).items()}
+        | {p.test: round(p.tokens / search.seconds_of(candidate)(p), 1) for p in brief.probes}
+        for candidate in archive[:5]
+        if candidate.engine == archive[0].engine
+    ]
+    return json.dumps(
+        {
+            "request_tokens": {probe.test: probe.tokens for probe in brief.probes},
+            "attention_means": "flash attention on or off, and the KV cache type",
+            "best_first": measured,
+            "bottleneck": bottleneck(Timing(archive[0].layout, brief.rates), brief.probes),
+        }
+    )

@@ -1,0 +1,66 @@
+"""A runner that answers from runs already made: for resuming, and for testing strategies."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from llamaplan.cost import Layout
+from llamaplan.domain import Probe, Run
+from llamaplan.engine import Runner
+from llamaplan.store import build_key, digest
+
+OnRun = Callable[[str, Layout, Run, bool], None]  # the key, and whether it was a server check
+
+
+class ReplayRunner:
+    """The nth time that something is asked, it gets its nth recorded run. What is not recorded
+    goes to the live runner and then to `on_run`; without a live runner, the records repeat."""
+
+    def __init__(
+        self,
+        recorded: Mapping[str, Run],
+        live: Runner | None = None,
+        on_run: OnRun = lambda key, layout, run, is_check: None,
+    ) -> None:
+        self.recorded, self.live, self.on_run = recorded, live, on_run
+        self.replayed_s = 0.0
+        self._asked: Counter[str] = Counter()
+
+    def measure(
+        self, layout: Layout, probes: Sequence[Probe], repetitions: int, limit_s: float
+    ) -> Run:
+        question = "measure-" + self._question(layout, probes, repetitions)
+        return self._answer(
+            question,
+            layout,
+            limit_s,
+            lambda live: live.measure(layout, probes, repetitions, limit_s),
+        )
+
+    def verify(self, layout: Layout, prompt_tokens: int, limit_s: float) -> Run:
+        question = "verify-" + self._question(layout, prompt_tokens)
+        return self._answer(
+            question, layout, limit_s, lambda live: live.verify(layout, prompt_tokens, limit_s)
+        )
+
+    def _question(self, layout: Layout, *asked: object) -> str:
+        places = layout.placement.tensor_places.hex()
+        return digest(build_key(layout.setup.build), layout.settings, places, *asked)
+
+    def _answer(
+        self, question: str, layout: Layout, limit_s: float, ask: Callable[[Runner], Run]
+    ) -> Run:
+        key = f"{question}-{self._asked[question]}"
+        if key not in self.recorded and self.live is None:
+            self._asked[question], key = 0, f"{question}-0"
+        self._asked[question] += 1
+        if key in self.recorded:
+            run = self.recorded[key]
+            if self.live is None and run.seconds > limit_s:
+                run = Run("timeout", (), limit_s, "the recorded run took longer")
+            self.replayed_s += run.seconds
+            return run
+        if self.live is None:
+            return Run("bad_output", message="this setting was not recorded")
+        run = ask(self.live)
+        self.on_run(key, layout, run, question.startswith("verify"))
+        return run

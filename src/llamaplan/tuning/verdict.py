@@ -1,0 +1,102 @@
+"""What a finished search may claim."""
+
+from llamaplan.basics.ratios import paired_gains
+from llamaplan.domain import Gain, Trial, VerdictRow
+from llamaplan.flags import flag_groups, server_flags
+from llamaplan.tuning.arena import Candidate
+from llamaplan.tuning.confirmation import NO_GAIN, Confirmation
+from llamaplan.tuning.gate import Gate
+
+_GOAL_WORDS = {"pp": "prompt speed", "tg": "generation speed"}
+_UNSHOWN_FLAGS = ("-c", "-np", "-fit", "-ngl", "-ot", "-ts", "--rpc", "-cram", "--ctx-checkpoints")
+
+
+def short_label(gate: Gate, candidate: Candidate) -> str:
+    layout = gate.arena.finished(candidate)
+    build, placement = layout.setup.build, layout.placement
+    own = {group[0] for group in flag_groups(layout.settings.extra)}
+    groups = flag_groups(server_flags(layout.settings, build))
+    words = [" ".join(g) for g in groups if g[0] not in (*_UNSHOWN_FLAGS, *own)]
+    if placement.sites:
+        words.append(f"({candidate.spare_vram_mib:.0f} MiB spare)")
+    engine = f"{build.label}: " * (len(gate.arena.spaces) > 1)
+    return candidate.name if candidate.genome is None else engine + " ".join(words)
+
+
+def trials_of(gate: Gate) -> tuple[Trial, ...]:
+    """The front is among runs of the same length, which leaves out a pilot."""
+
+    speeds = [
+        tuple(point.tps for point in a.run.points) if a.candidate.name != "pilot" else ()
+        for a in gate.attempts
+    ]
+    trials = []
+    for attempt, own in zip(gate.attempts, speeds, strict=True):
+        pp, tg = (point.tps for point in attempt.run.points) if attempt.run.ok else (None, None)
+        beaten = any(other > own and other[1] >= own[1] for other in speeds if own and other)
+        label = "pilot: " * (attempt.candidate.name == "pilot") + short_label(
+            gate, attempt.candidate
+        )
+        trials.append(
+            Trial(label, attempt.run.outcome, pp, tg, attempt.run.seconds, bool(own) and not beaten)
+        )
+    return tuple(trials)
+
+
+def rows_of(confirmation: Confirmation, winner: Candidate) -> tuple[VerdictRow, ...]:
+    reference = confirmation.reference
+    if reference is None or winner not in confirmation.runs or not confirmation.rounds:
+        return ()
+    rows = []
+    for before, after in zip(
+        confirmation.points(reference), confirmation.points(winner), strict=True
+    ):
+        times = [[1 / tps for tps in point.samples_tps] for point in (before, after)]
+        gain = NO_GAIN if winner is reference else paired_gains(times[0], times[1:])[0]
+        rows.append(VerdictRow(before.probe, before, after, gain))
+    return tuple(rows)
+
+
+def judged(confirmation: Confirmation, winner: Candidate) -> tuple[Gain, str]:
+    """The gain, and one sentence."""
+    reference, goal = confirmation.reference, confirmation.search.gate.arena.brief.goal
+    if reference is None or winner not in confirmation.runs or not confirmation.rounds:
+        return NO_GAIN, "The best so far, not confirmed by fresh runs, so no gain is claimed."
+    gains = confirmation.gains(reference)
+    gain, baseline = gains[winner], reference.name or "the first finalist"
+    if reference.genome is not None:
+        return NO_GAIN, "No baseline would run, so there is no gain to state; this setting runs."
+    if winner is reference:
+        rivals = [gain for candidate, gain in gains.items() if candidate is not reference]
+        best = max(rivals, key=lambda g: g.ratio, default=None)
+        if best is not None and best.is_real:
+            return gain, f"No gain: what was faster missed a floor or failed, so keep {baseline}."
+        rival = f" The best rival ran at {_interval(best)}." if best else ""
+        return gain, f"No gain beyond the noise: keep {baseline}.{rival}"
+    if not gain.is_real:
+        return gain, f"No gain, but {baseline} failed in llama-server or missed a floor."
+    return gain, f"{_interval(gain)} the {_GOAL_WORDS.get(goal, 'request speed')} of {baseline}."
+
+
+def engine_notes(confirmation: Confirmation) -> list[str]:
+    """With several builds: the best of each, against the best of all."""
+    finalists = [c for c in confirmation.runs if c.genome is not None]
+    if len({c.engine for c in finalists}) < 2 or not confirmation.rounds:
+        return []
+    gains = confirmation.gains(finalists[0])
+    fastest = max(finalists, key=lambda c: gains[c].ratio)
+    notes = []
+    for other in (c for c in finalists if c is not fastest):
+        gain = confirmation.gains(other)[fastest]
+        names = [c.layout.setup.build.label for c in (fastest, other)]
+        if gain.is_real:
+            notes.append(
+                f"{names[0]} is the faster build: {_interval(gain)} the speed of {names[1]}."
+            )
+        else:
+            notes.append(f"{names[0]} and {names[1]} cannot be told apart: {_interval(gain)}.")
+    return notes
+
+
+def _interval(gain: Gain) -> str:
+    return f"{gain.ratio:.2f}x (95%: {gain.low:.2f}-{gain.high:.2f})"

@@ -1,0 +1,254 @@
+"""The experiments that people publish: quants, lengths, depths and grids of flags."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from statistics import mean
+
+from llamaplan.basics.progress import Progress, Update, silent
+from llamaplan.cost import Layout, Setup, Timing, memory_of, resolve
+from llamaplan.domain import (
+    EngineError,
+    InputError,
+    Machine,
+    ModelInfo,
+    Point,
+    Probe,
+    Run,
+    Series,
+    Settings,
+    Sweep,
+)
+from llamaplan.engine import EngineRunner, exclusive_scratch
+from llamaplan.engine.durations import load_seconds, run_seconds
+from llamaplan.flags import split_words
+from llamaplan.flags.render_bench import bench_extras
+from llamaplan.store import Store
+from llamaplan.workflows.commands import server_command
+from llamaplan.workflows.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.measuring import file_to_run, record, require_weights, warn_beforehand
+from llamaplan.workflows.predictors import predictor_for
+from llamaplan.workflows.setups import (
+    EngineLike,
+    ModelLike,
+    as_model,
+    check_readable,
+    setup_for_running,
+)
+
+MAX_SERIES = 500
+_PATIENCE, _GRACE_S = 20, 120.0  # a run may take this many times its prediction, and then some
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Every length is run at every depth. A length of 0 leaves that test out."""
+
+    prompts: tuple[int, ...] | None = None  # by default one full micro-batch
+    outputs: tuple[int, ...] = (128,)
+    depths: tuple[int, ...] = (0,)
+    grid: Mapping[str, Sequence[str]] = field(default_factory=dict)  # {"-ub": ["512", "2048"]}
+    repetitions: int = 3
+    context: int | None = None  # what --fit leaves room for
+
+
+@dataclass
+class _Entry:
+    label: str
+    layout: Layout
+    timing: Timing
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def failure(self) -> Run | None:
+        return next((run for run in self.runs if not run.ok), None)
+
+
+def bench(
+    models: ModelLike | Sequence[ModelLike],
+    flags: FlagsLike = (),
+    *,
+    experiment: Experiment | None = None,
+    machine: Machine | None = None,
+    engine: EngineLike = None,
+    stand_in: bool = False,
+    install: bool = True,
+    progress: Progress = silent,
+) -> Sweep:
+    """Each model with each point of the grid, in turns. Ctrl-C returns what has been measured."""
+    wanted = experiment or Experiment()
+    names = (
+        list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+    )
+    loaded = [as_model(name) for name in names]
+    for model in loaded:
+        require_weights(model, stand_in=stand_in)
+    if not loaded or wanted.repetitions < 1:
+        raise InputError("A benchmark needs a model, and at least 1 repetition.")
+    first = setup_for_running(loaded[0], machine, engine, install=install, progress=progress)
+    for model in loaded:
+        check_readable(model, first.build)
+    variants, warnings = _variants(first, flags, wanted, len(loaded))
+    probes = _probes(wanted, max(settings.micro_batch for _, settings in variants))
+    warnings += _clamp_warnings(variants, probes)
+    context = max(wanted.context or 0, *(probe.depth + probe.tokens for probe in probes))
+    rates = predictor_for(first).rates
+    pairs = [
+        (
+            " ".join(filter(None, (model.label * (len(loaded) > 1 or not label), label))),
+            replace(first, model=model),
+            replace(settings, context=settings.context or context, slots=settings.slots or 1),
+        )
+        for model, (label, settings) in product(loaded, variants)
+    ]
+    with exclusive_scratch(progress) as scratch:
+        warnings += warn_beforehand(
+            [resolve(setup, settings) for _, setup, settings in pairs], progress
+        )
+        runner = EngineRunner(
+            {m: file_to_run(m, scratch, progress, stand_in=stand_in) for m in loaded}
+        )
+        layouts = [(label, runner.resolve(setup, settings)) for label, setup, settings in pairs]
+        entries = [_Entry(label, layout, Timing(layout, rates)) for label, layout in layouts]
+        try:
+            _run_in_turns(runner, entries, probes, wanted.repetitions, stand_in, progress)
+        except KeyboardInterrupt:
+            warnings.append("Interrupted: these are the runs that had ended.")
+            if not any(entry.runs for entry in entries):
+                raise
+    if not any(run.ok for entry in entries for run in entry.runs):
+        run = entries[0].runs[0]
+        raise EngineError(
+            f"The benchmark failed ({run.outcome.replace('_', ' ')}: {run.message}). "
+            "Check the flags with `llamaplan predict`."
+        )
+    series = tuple(_series(entry, probes, stand_in) for entry in entries)
+    sweep = Sweep(
+        first.machine, first.build, series, wanted.repetitions, tuple(dict.fromkeys(warnings))
+    )
+    return Store().add_result(sweep)
+
+
+def _variants(
+    setup: Setup, flags: FlagsLike, wanted: Experiment, model_count: int
+) -> tuple[list[tuple[str, Settings]], list[str]]:
+    words = split_words(flags) if isinstance(flags, str) else list(flags)
+    variants: list[tuple[str, Settings]] = []
+    warnings: list[str] = []
+    for values in product(*wanted.grid.values()):
+        if len(variants) * model_count >= MAX_SERIES:
+            raise InputError(f"The grid has over {MAX_SERIES} points. List fewer values.")
+        own = [word for pair in zip(wanted.grid, values, strict=True) for word in pair]
+        given = read_flags([*words, *own], setup.build)
+        settings = given.flags.settings
+        if "batch" not in given.flags.given:  # or the engine would cut -ub to its default -b
+            settings = replace(settings, batch=max(settings.batch, settings.ubatch))
+        left_out = bench_extras(settings, setup.build)[1]
+        if idle := [flag for flag in left_out if flag in wanted.grid]:
+            raise InputError(
+                f"llama-bench has no {idle[0]}, so a grid over it would measure nothing. "
+                "Choose another flag."
+            )
+        warnings += given.warnings
+        warnings += [f"llama-bench has no {' or '.join(left_out)}: left out."] * bool(left_out)
+        if (
+            settings.repack is False
+            and not setup.build.is_ik
+            and "--repack" not in setup.build.bench_options
+        ):
+            raise InputError(
+                "This llama-bench cannot turn repacking off. "
+                "Drop --no-repack, or use a newer build."
+            )
+        variants.append((" ".join(own), settings))
+    return variants, warnings
+
+
+def _probes(wanted: Experiment, micro_batch: int) -> list[Probe]:
+    prompts = (micro_batch,) if wanted.prompts is None else wanted.prompts
+    lengths = [
+        *(Probe("pp", n) for n in prompts if n),
+        *(Probe("tg", n) for n in wanted.outputs if n),
+    ]
+    if not lengths or not wanted.depths:
+        raise InputError("There is nothing to measure. Give --prompt or --output a length above 0.")
+    return list(dict.fromkeys(replace(p, depth=depth) for depth in wanted.depths for p in lengths))
+
+
+def _clamp_warnings(variants: list[tuple[str, Settings]], probes: list[Probe]) -> list[str]:
+    longest = max((probe.tokens for probe in probes if probe.test == "pp"), default=None)
+    return [
+        f"-ub {s.ubatch} is measured as -ub {min(s.batch, longest)}: a micro-batch is no longer "
+        "than -b or the prompt."
+        for _, s in variants
+        if longest and s.ubatch > min(s.batch, longest) and s.ubatch != Settings().ubatch
+    ]
+
+
+def _run_in_turns(
+    runner: EngineRunner,
+    entries: list[_Entry],
+    probes: list[Probe],
+    repetitions: int,
+    stand_in: bool,
+    progress: Progress,
+) -> None:
+    """Rivals alternate, so that drift hits them alike. A lone entry repeats in one process."""
+    rounds, each = (repetitions, 1) if len(entries) > 1 else (1, repetitions)
+    depths = list(dict.fromkeys(probe.depth for probe in probes))
+    groups = [[p for p in probes if p.depth == depth] for depth in depths]
+    if entries[0].layout.setup.build.is_ik:  # its sweep passes every depth on the way
+        groups = [probes]
+    turns = [
+        (
+            entry,
+            group,
+            load_seconds(entry.layout.setup.model.size_bytes)
+            + run_seconds(entry.timing.seconds, group, each),
+        )
+        for number in range(rounds)
+        for group in groups
+        for entry in (entries[::-1] if number % 2 else entries)
+    ]
+    total_s, done_s, started = sum(turn[2] for turn in turns), 0.0, time.monotonic()
+    for number, (entry, group, expected_s) in enumerate(turns, 1):
+        pace = (time.monotonic() - started) / done_s if done_s else 1.0
+        text = f"Run {number} of {len(turns)}: {entry.label}, depth {group[-1].depth}"
+        progress(Update(text, done_s / total_s, (total_s - done_s) * pace))
+        done_s += expected_s
+        if entry.failure:
+            continue
+        overfull = [r for r in memory_of(entry.layout)[:-1] if r.weights_mib > r.capacity_mib]
+        if overfull:
+            entry.runs.append(
+                Run("out_of_memory", message=f"the weights alone overfill {overfull[0].device}")
+            )
+            continue
+        run = runner.measure(
+            entry.layout, group, each, expected_s * max(pace, 1) * _PATIENCE + _GRACE_S
+        )
+        entry.runs.append(run)
+        record(entry.layout, run, "bench", stand_in=stand_in)
+
+
+def _series(entry: _Entry, probes: list[Probe], stand_in: bool) -> Series:
+    points = []
+    for probe in probes:
+        samples = [
+            s for r in entry.runs for p in r.points if p.probe == probe for s in p.samples_tps
+        ]
+        points += [Point(probe, mean(samples), tuple(samples))] if samples else []
+    peaks = dict(sorted((peak for run in entry.runs for peak in run.peak_mib), key=lambda p: p[1]))
+    last = entry.failure or Run("ok")
+    return Series(
+        entry.label,
+        ModelInfo.of(entry.layout.setup.model),
+        entry.layout.settings,
+        server_command(entry.layout),
+        last.outcome,
+        tuple(points),
+        last.message,
+        tuple(peaks.items()),
+        stand_in,
+    )

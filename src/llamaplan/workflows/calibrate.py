@@ -1,0 +1,125 @@
+"""Measure this machine with small stand-ins, so that every later prediction is its own."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+
+from llamaplan.basics.progress import Progress, Update, silent
+from llamaplan.calibration.experiments import Trial, trials_for
+from llamaplan.cost import Layout, Setup, Timing, resolve, shipped
+from llamaplan.domain import Build, EngineError, Machine, Model, Point, Probe, Run, Test
+from llamaplan.engine import EngineRunner, exclusive_scratch
+from llamaplan.engine.durations import affordable, all_probes
+from llamaplan.workflows.measuring import file_to_run, record, warn_beforehand
+from llamaplan.workflows.predictors import predictor_for
+from llamaplan.workflows.setups import EngineLike, refuse_described, runnable_build, this_machine
+
+_REPETITIONS = 3
+_TOKENS_SHARE = 0.7  # of a trial's time; writing and loading take the rest
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    purpose: str
+    point: Point  # measured
+    shipped_tps: float  # predicted with the shipped constants
+    fitted_tps: float  # and with this machine's
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    machine: Machine
+    build: Build
+    readings: tuple[Reading, ...]
+    seconds: float
+    warnings: tuple[str, ...]
+
+    @property
+    def errors(self) -> tuple[float, float]:
+        """The median error on these very runs, before and after."""
+        before = median(abs(r.shipped_tps / r.point.tps - 1) for r in self.readings)
+        return before, median(abs(r.fitted_tps / r.point.tps - 1) for r in self.readings)
+
+
+def calibrate(
+    *,
+    machine: Machine | None = None,
+    engine: EngineLike = None,
+    budget_s: float = 120.0,
+    install: bool = True,
+    progress: Progress = silent,
+) -> Calibration:
+    """The runs go to the store, where `predict`, `plan` and `compare` find them."""
+    if machine is not None and not machine.is_local:
+        refuse_described()
+    build = runnable_build(engine, install=install, progress=progress)
+    machine = machine or this_machine(build)
+    trials = list(trials_for(machine))
+    layouts = [
+        resolve(Setup(t.model, machine, build), replace(t.settings, context=t.request.context))
+        for t in trials
+    ]
+    with exclusive_scratch(progress) as scratch:
+        warnings = warn_beforehand(layouts, progress)
+        started = time.monotonic()
+        runs = _run_all(trials, layouts, scratch, started + budget_s, progress)
+    if not any(run.ok for run in runs):
+        cause = f" ({runs[0].message})" if runs else ""
+        raise EngineError(
+            f"No calibration run ended well{cause}. Check the engine, or raise --budget."
+        )
+    warnings += [
+        f"{t.purpose} failed: {r.message}." for t, r in zip(trials, runs, strict=False) if not r.ok
+    ]
+    if skipped := len(trials) - len(runs):
+        warnings.append(f"The budget left no time for {skipped} of {len(trials)} trials.")
+    fitted = predictor_for(layouts[0].setup).rates
+    readings = [
+        Reading(
+            trial.purpose,
+            point,
+            *(
+                point.probe.tokens / Timing(layout, r).seconds(point.probe)
+                for r in (shipped().rates, fitted)
+            ),
+        )
+        for trial, layout, run in zip(trials, layouts, runs, strict=False)
+        for point in run.points
+    ]
+    return Calibration(machine, build, tuple(readings), time.monotonic() - started, tuple(warnings))
+
+
+def _run_all(
+    trials: list[Trial], layouts: list[Layout], scratch: Path, deadline: float, progress: Progress
+) -> list[Run]:
+    files: dict[Model, Path] = {}
+    runner, runs = EngineRunner(files), list[Run]()
+    slowness: dict[tuple[Test, bool], float] = {}  # of the CPU and of the GPU, as seen so far
+    for index, (trial, layout) in enumerate(zip(trials, layouts, strict=True)):
+        left_s = deadline - time.monotonic()
+        if left_s <= 1:
+            break
+        progress(Update(trial.purpose, index / len(trials), left_s))
+        if trial.model not in files:
+            files[trial.model] = file_to_run(trial.model, scratch, silent, stand_in=True)
+        timing, on_gpu = Timing(layout, shipped().rates), bool(layout.placement.sites)
+
+        def seconds(probe: Probe, timing: Timing = timing, on_gpu: bool = on_gpu) -> float:
+            return timing.seconds(probe) * slowness.get((probe.test, on_gpu), 1.5)
+
+        share_s = left_s / (len(trials) - index)
+        probes = all_probes(
+            affordable(trial.request, seconds, share_s * _TOKENS_SHARE, _REPETITIONS)
+        )
+        runs.append(runner.measure(layout, probes, _REPETITIONS, min(4 * share_s + 10, left_s)))
+        record(layout, runs[-1], "calibrate", stand_in=True)
+        for point in runs[-1].points:
+            key, ratio = (
+                (point.probe.test, on_gpu),
+                point.probe.tokens / point.tps / timing.seconds(point.probe),
+            )
+            slowness[key] = (slowness.get(key, ratio) * ratio) ** 0.5
+        if all(later.model is not trial.model for later in trials[index + 1 :]):
+            files.pop(trial.model).unlink()
+    return runs

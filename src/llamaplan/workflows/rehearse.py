@@ -1,0 +1,180 @@
+"""Measure a model without its weights: a slice on the real engine, scaled up."""
+
+from dataclasses import replace
+from math import exp, hypot, sqrt
+from statistics import median
+
+from llamaplan.basics.progress import Progress, Update, silent
+from llamaplan.basics.sizes import GIB, short_tokens
+from llamaplan.calibration.local import SIGMAS_IN_80_PERCENT, Predictor
+from llamaplan.calibration.slices import Slice, choose_slice
+from llamaplan.cost import Layout, Setup, Timing, express, resolve
+from llamaplan.domain import (
+    DoesNotFitError,
+    EngineError,
+    Machine,
+    Point,
+    Prediction,
+    Probe,
+    Rate,
+    Request,
+    Run,
+    Settings,
+    Speed,
+    Workload,
+)
+from llamaplan.engine import EngineRunner, exclusive_scratch
+from llamaplan.engine.durations import (
+    affordable,
+    all_probes,
+    load_seconds,
+    run_seconds,
+    shorter_requests,
+)
+from llamaplan.planning import Space, best_plan
+from llamaplan.workflows.given_flags import FlagsLike, Given, read_flags
+from llamaplan.workflows.measuring import file_to_run, record, slice_room_bytes, warn_beforehand
+from llamaplan.workflows.plan import brief_for
+from llamaplan.workflows.predict import request_for
+from llamaplan.workflows.predictions import prediction_of
+from llamaplan.workflows.predictors import predictor_for
+from llamaplan.workflows.setups import EngineLike, ModelLike, setup_for_running, with_companions
+
+_REPETITIONS = 3
+_MEASURING_S = 75.0  # what lengths that the user leaves open are cut to
+_PATIENCE, _GRACE_S = 20, 120.0
+# What a slice cannot show, in log speed: a part for any slice, and one for a thin one.
+_SLICE_ERROR, _THIN_SLICE_ERROR, _FEWER_EXPERTS_ERROR = 0.05, 0.2, 0.12
+
+
+def rehearse(
+    model: ModelLike,
+    flags: FlagsLike = (),
+    *,
+    machine: Machine | None = None,
+    engine: EngineLike = None,
+    workload: Workload | None = None,
+    install: bool = True,
+    progress: Progress = silent,
+) -> Prediction:
+    """With the given flags, or else a plan; where nothing fits, on the CPU alone."""
+    setup = setup_for_running(model, machine, engine, install=install, progress=progress)
+    given, workload = read_flags(flags, setup.build), workload or Workload()
+    setup, missing = with_companions(setup, given.flags.settings)
+    predictor = predictor_for(setup)
+    layout, unplanned = _layout(setup, given, predictor, workload)
+    with exclusive_scratch(progress) as scratch:
+        piece = choose_slice(setup.model, slice_room_bytes(scratch, setup.machine.ram.size_gib))
+        small = piece.layout(layout)
+        spoilers = warn_beforehand([small], progress)
+        runner = EngineRunner(
+            {piece.model: file_to_run(piece.model, scratch, progress, stand_in=True)}
+        )
+        timing = Timing(small, predictor.rates)
+        wanted = request_for(layout, workload)
+        request, run = _measure(runner, timing, wanted, workload, progress)
+    record(small, run, "rehearse", stand_in=True)
+    prediction = prediction_of(layout, request, predictor)
+    points = {
+        (p.probe.test, p.probe.depth): piece.scaled(layout, predictor.rates, p) for p in run.points
+    }
+    speed = tuple(
+        Speed(
+            row.depth,
+            _rate(points["pp", row.depth], piece, None),
+            _rate(points["tg", row.depth], piece, row.tg.ceiling),
+        )
+        for row in prediction.speed
+    )
+    return replace(
+        prediction,
+        speed=speed,
+        warnings=tuple(
+            dict.fromkeys((*unplanned, *given.warnings, *missing, *spoilers, *prediction.warnings))
+        ),
+        notes=(*_notes(piece, wanted, request), *prediction.notes),
+    )
+
+
+def _layout(
+    setup: Setup, given: Given, predictor: Predictor, workload: Workload
+) -> tuple[Layout, list[str]]:
+    settings = given.flags.settings
+    if given.flags.given:
+        return resolve(setup, replace(settings, context=settings.context or workload.context)), []
+    brief = brief_for(setup, predictor, given.flags, workload, "request")
+    try:
+        return best_plan(Space(brief)).layout, []
+    except DoesNotFitError as error:
+        on_cpu = Settings(
+            context=brief.request.context,
+            slots=1,
+            devices=(),
+            threads=setup.machine.cpu.performance_cores or None,
+            flash_attention=True,
+        )
+        note = f"{error} So the CPU-only placement was rehearsed, as if there were that much RAM."
+        layout = resolve(setup, on_cpu)
+        return replace(layout, settings=express(layout)), [note]
+
+
+def _measure(
+    runner: EngineRunner, timing: Timing, wanted: Request, workload: Workload, progress: Progress
+) -> tuple[Request, Run]:
+    """A short pilot shows how fast the slice really is, and so how long the real runs can be."""
+    load_s = load_seconds(timing.layout.setup.model.size_bytes)
+
+    def run(probes: list[Probe], repetitions: int, expected_s: float) -> Run:
+        ran = runner.measure(timing.layout, probes, repetitions, expected_s * _PATIENCE + _GRACE_S)
+        if not ran.ok:
+            raise EngineError(
+                f"The slice would not run ({ran.outcome.replace('_', ' ')}: {ran.message}). "
+                "Check that this engine knows the model's architecture and takes these flags."
+            )
+        return ran
+
+    capped, *_, shortest = [*shorter_requests(wanted)] * 2
+    progress(Update("A first short run of the slice"))
+    pilot = run(all_probes(shortest), 1, load_s + run_seconds(timing.seconds, all_probes(shortest)))
+    slowness = {
+        p.probe.test: p.probe.tokens / p.tps / timing.seconds(p.probe) for p in pilot.points
+    }
+
+    def seconds(probe: Probe) -> float:
+        return timing.seconds(probe) * slowness[probe.test]
+
+    short = affordable(wanted, seconds, _MEASURING_S, _REPETITIONS)
+    request = replace(
+        wanted,
+        prompt_tokens=workload.prompt_tokens or short.prompt_tokens,
+        depths=workload.depths or short.depths,
+    )
+    probes = all_probes(
+        replace(request, output_tokens=min(capped.output_tokens, max(short.output_tokens, 32)))
+    )
+    expected_s = load_s + run_seconds(seconds, probes, _REPETITIONS)
+    progress(Update("Measuring the slice", seconds_left=expected_s))
+    return request, run(probes, _REPETITIONS, expected_s)
+
+
+def _rate(point: Point, piece: Slice, ceiling: float | None) -> Rate:
+    tps = median(point.samples_tps)
+    scatter = (point.sd_tps or 0) / tps / sqrt(len(point.samples_tps))
+    thin = _THIN_SLICE_ERROR / len(piece.blocks)
+    sigma = hypot(_SLICE_ERROR, thin, scatter, _FEWER_EXPERTS_ERROR * bool(piece.expert_count))
+    width = exp(SIGMAS_IN_80_PERCENT * sigma)
+    return Rate(tps, tps / width, tps * width, "rehearsed", ceiling)
+
+
+def _notes(piece: Slice, wanted: Request, request: Request) -> list[str]:
+    experts = f" and {piece.expert_count} of their experts" if piece.expert_count else ""
+    notes = [
+        f"Rehearsed with random weights on {len(piece.blocks)} of {piece.whole.block_count} "
+        f"blocks{experts} ({piece.model.size_bytes / GIB:.1f} GiB), {_REPETITIONS} repetitions."
+    ]
+    if request != wanted:
+        notes.append(
+            f"To save time, the prompt was {short_tokens(request.prompt_tokens)} tokens and the "
+            f"depth {short_tokens(request.depth)}. Lengths given by --prompt and --depth are kept."
+        )
+    return notes

@@ -1,0 +1,30 @@
+"""The predictor's error on reported runs."""
+
+from pathlib import Path
+
+from llamaplan.calibration.cases import case_of
+from llamaplan.calibration.corpus_fit import cross_validate
+from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
+from llamaplan.calibration.validation import Validation, check
+from llamaplan.cost import shipped
+from llamaplan.domain import InputError
+
+
+def validate(corpus: str | Path | None = None) -> Validation:
+    """A file in the corpus format is predicted with the shipped constants, without a look at its
+    speeds. With no file, the shipped corpus is cross-validated by machine."""
+    reports = read_reports(Path(corpus) if corpus else SHIPPED_CORPUS)
+    if not corpus:
+        return cross_validate([(report, case_of(report)) for report in reports])[0]
+    setups, warnings = [], []
+    for report in reports:
+        try:
+            case = case_of(report)
+        except InputError as error:
+            warnings.append(f"{report.id} was left out. {error}")
+            continue
+        warnings += case.warnings
+        setups.append(check(report, case, shipped()))
+    if not setups:
+        raise InputError(f"No setup in {corpus} can be predicted. {warnings[0]}")
+    return Validation(tuple(setups), cross_validated=False, warnings=tuple(warnings))
