@@ -15,7 +15,7 @@ from llamaplan.machine import describe_machine
 from llamaplan.model import load_model
 from llamaplan.tuning.arena import Arena
 from llamaplan.tuning.simulated import Truth
-from llamaplan.workflows.plan import brief_for
+from llamaplan.workflows.briefs import brief_for
 
 
 @dataclass(frozen=True)

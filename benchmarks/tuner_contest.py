@@ -63,9 +63,8 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--ours-only", action="store_true")
     options = parser.parse_args()
-    print(
-        "| Scenario | Plan over 10% off | Median at run 15 | Within 3% by run 30 |\n|---|---|---|---|"
-    )
+    print("| Scenario | Plan over 10% off | Median at run 15 | Within 3% by run 30 |")
+    print("|---|---|---|---|")
     one = partial(play, seeds=options.seeds, rivals=() if options.ours_only else tuple(RIVALS))
     with ProcessPoolExecutor(options.jobs, max_tasks_per_child=1) as pool:
         played = list(pool.map(one, SCENARIOS))
@@ -86,7 +85,8 @@ def main():
     print(
         f"llamaplan, medians: {runs:.0f} runs in {search_minutes:.0f} simulated minutes, then "
         f"{confirmations:.0f} confirmation runs and the server check in {confirm_minutes:.0f}. "
-        f"The verified winner is {final:.1%} off; {(effort[:, -1] <= 0.03).mean():.0%} are within 3%."
+        f"The verified winner is {final:.1%} off; "
+        f"{(effort[:, -1] <= 0.03).mean():.0%} are within 3%."
     )
 
 

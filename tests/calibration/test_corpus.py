@@ -17,7 +17,7 @@ from llamaplan.cost.timing import bandwidth_ceiling_tps
 from llamaplan.domain import Build, Probe
 from llamaplan.flags import parse_flags
 from llamaplan.planning import Space, best_plan
-from llamaplan.workflows.plan import brief_for
+from llamaplan.workflows.briefs import brief_for
 
 
 @cache

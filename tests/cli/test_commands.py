@@ -52,6 +52,13 @@ def test_the_json_keys_that_are_promised(llamaplan):
         (("plan", "gpt-oss-20b", "--engine", "nowhere"), 2, "input", "No llama-server is in"),
         (("plan", "gpt-oss-20b", "--ctx", "4k", "--depth", "8k", *DESK), 2, "input", "Raise --ctx"),
         (("predict", "--command", "hello"), 2, "input", "No llama-server or llama-bench command"),
+        (
+            ("convert", "gpt-oss-20b", "--gpu", "none", "--to", "ik", "--command", "-ncmoe 9"),
+            2,
+            "input",
+            "would be lost",
+        ),
+        (("machine", "--gpu", "RTX 3090 x4 pcie3"), 2, "input", "cards or lanes"),
         (("tune", "gpt-oss-20b"), 2, "input", "--stand-in"),
         (("tune", "gpt-oss-20b", "--stand-in", *DESK), 2, "input", "cannot take a described"),
         (

@@ -68,7 +68,8 @@ def test_each_failure_is_classified(scripted, body, outcome, cause):
 
 
 def test_a_time_out_ends_the_engines_own_children_too(scripted, tmp_path):
-    body = f"pid = os.fork()\nif pid: open({str(tmp_path / 'pid')!r}, 'w').write(str(pid))\ntime.sleep(99)"
+    note = f"open({str(tmp_path / 'pid')!r}, 'w').write(str(pid))"
+    body = f"pid = os.fork()\nif pid: {note}\ntime.sleep(99)"
     runner, layout = scripted(body)
     runner.measure(layout, [Probe("pp", 32)], 1, 2)
     grandchild = int((tmp_path / "pid").read_text())

@@ -139,3 +139,26 @@ def test_sizes_in_their_usual_spellings():
     assert [parse_seconds(t) for t in ("90", "5m", "1h30m", "2 min")] == [90, 300, 5400, 120]
     with pytest.raises(InputError, match="not a token count"):
         parse_tokens("65.536")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"# llama-server -m old.gguf -c 4096\n{PLAIN}",
+        f"cmake --build build --target llama-server -j 8\nllama-server --version\n{PLAIN}",
+        f"# {PLAIN}",
+        PLAIN.replace(" -", " \\\n> -"),
+        PLAIN.replace(" -ngl", " \\\n  # -t 3 \\\n\n  -ngl"),
+        PLAIN.replace(" -ngl", "  # the context\n  -ngl"),
+        PLAIN.replace("llama-server", "docker run -p 80:80 ghcr.io/ggml-org/llama.cpp:server-cuda"),
+        PLAIN.replace("llama-server", "llama-cli -cnv -p hello"),
+    ],
+)
+def test_the_right_command_is_taken_whole_from_a_script(text):
+    assert parse_command(text).flags == parse_command(PLAIN).flags
+
+
+def test_exported_variables_are_split_as_a_shell_would():
+    text = f'export CUDA_VISIBLE_DEVICES=1 A="b c"  # the big card\n$env:B = "2"\n{PLAIN}'
+    found = dict(parse_command(text).flags.settings.environment)
+    assert found == {"CUDA_VISIBLE_DEVICES": "1", "A": "b c", "B": "2"}

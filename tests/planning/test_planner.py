@@ -16,7 +16,7 @@ from llamaplan.domain import Build, Placement
 from llamaplan.flags import parse_flags, shell_line
 from llamaplan.model import synthetic_model
 from llamaplan.planning import Space, best_plan
-from llamaplan.workflows.plan import brief_for
+from llamaplan.workflows.briefs import brief_for
 
 CASE_A = machine_with("2x RTX 3090", cpu="Threadripper PRO 5975WX", ram="256GB DDR4-3200 8ch")
 GPUS = ["RTX 3090", "RTX 3060", "RTX 4060 pcie 3.0 x4", "RX 7900 XTX", "RTX PRO 6000", "Tesla P40"]
@@ -216,3 +216,39 @@ def test_compare_plans_each_quant_and_judges_each_change():
     assert table.rows[0].download_command[:2] == ("hf", "download")
     assert any("Q4_K_M, 'ram=192GB' is a waste" in text for text in table.findings)
     assert any("Q8_0, 'ram=192GB' makes it fit" in text for text in table.findings)
+
+
+def test_held_flags_that_leave_room_are_built_on():
+    machine, model = machine_with("RTX 3090"), "qwen3-30b-a3b:Q8_0"
+    result = plan(model, "-ngl 99 -ctk q8_0 -c 0 -fitt 3000 -m mine.gguf", machine=machine)
+    s = result.settings
+    assert (s.gpu_layers, s.cache_type_v, s.context, bool(s.overrides)) == (99, "q8_0", 40960, True)
+    assert result.memory[0].spare_mib >= 3000
+    assert result.command[1:3] == ("-m", "mine.gguf")
+    assert plan(model, "-np 4", machine=machine).request.cells <= 8192
+
+
+@pytest.mark.parametrize(
+    ("flags", "workload", "cause"),
+    [
+        ("-ctv q8_0 -fa off", Workload(), "needs flash attention"),
+        ("-c 8192", Workload(context=65536), "disagree"),
+        ("", Workload("chat", 4096, 4000, 4000), "Raise --ctx"),
+    ],
+)
+def test_wishes_that_contradict_each_other_are_refused(flags, workload, cause):
+    with pytest.raises(InputError, match=cause):
+        plan("qwen3-30b-a3b:Q8_0", flags, machine=machine_with("RTX 3090"), workload=workload)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "flags", "said"),
+    [
+        (["Voodoo 3"], "", "are a guess"),
+        (["RTX 3090", "RX 7900 XTX"], "", "both CUDA and ROCm"),
+        (["RTX 3090"], "--moe-cache-mib 16000", "leave out the effect of --moe-cache-mib"),
+        ([], "-ngl 99", "has no GPU"),
+    ],
+)
+def test_what_the_figures_cannot_vouch_for_is_a_warning(gpus, flags, said):
+    assert said in " ".join(predict("gpt-oss-20b", flags, machine=machine_with(*gpus)).warnings)

@@ -171,7 +171,9 @@ def test_import_reads_a_tuning_and_a_sweep_back(cli, planned, tuning_of, sweep_o
 )
 def test_hardware_comes_back_with_its_assumptions_unstated(planned, sweep_of, parts):
     machine = describe_machine(**parts)
-    listed = read_results(render_report(sweep_of(replace(planned, machine=machine)))).series[0].hardware
+    listed = (
+        read_results(render_report(sweep_of(replace(planned, machine=machine)))).series[0].hardware
+    )
     again = describe_machine(
         cpu=listed.cpu or None, ram=listed.ram or None, gpus=listed.gpus, cores=listed.cores
     )

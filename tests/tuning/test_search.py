@@ -22,11 +22,12 @@ from llamaplan.tuning.features import Features
 from llamaplan.tuning.gate import Gate
 from llamaplan.tuning.objective import Objective
 from llamaplan.tuning.proposer import ChatProposer
+from llamaplan.tuning.replay import ReplayRunner
 from llamaplan.tuning.search import Search
 from llamaplan.tuning.simulated import SimulatedRunner, Truth
 from llamaplan.tuning.strategy import GuidedEvolution
 from llamaplan.tuning.verdict import judged, trials_of
-from llamaplan.workflows.plan import brief_for
+from llamaplan.workflows.briefs import brief_for
 from llamaplan.workflows.setups import setup_for_predicting
 
 HONEST = Truth(shipped().rates)
@@ -182,3 +183,22 @@ def test_a_real_llama_server_proposes_within_the_schema(engine_folder, tiny_gguf
         proposer = ChatProposer(f"http://127.0.0.1:{port}")
         proposer(search)
     assert (proposer.proposals, proposer.failures) == (1, [])
+
+
+def test_a_resumed_search_retries_what_the_budget_cut_short_and_never_mixes_comparisons():
+    arena, records = arena_for()[0], {}
+    plan, probes = arena.plans[0].layout, arena.brief.probes
+    default = resolve(arena.brief.setup, Settings(context=32768))
+
+    def session():
+        return ReplayRunner(
+            dict(records), simulated(), lambda key, _, run, is_check: records.update({key: run})
+        )
+
+    assert session().measure(plan, probes, 1, 0.1).outcome == "timeout"
+    assert session().measure(plan, probes, 1, 999).ok
+    for rivals, runs_so_far in (([default], 3), ([default], 3), ([default, plan], 4)):
+        runner = session()
+        runner.begin_comparison(rivals)
+        runner.measure(default, probes, 1, 999)
+        assert len(records) == runs_so_far

@@ -59,7 +59,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # both clean up and show the best so far
+        signal.signal(stop, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))
 
 

@@ -146,8 +146,8 @@ class CpuTime:
                 rates["cpu_tiled_matrix"] if is_repacked(self.layout, matrices.type_name) else 1
             )
         # Tiles gain nothing on a token or two.
-        weight_cycles = 2 * (tokens + rates["cpu_half_tokens"] * (1 - 1 / tiling)) / tiling
-        cycles = matrices.weights * touched * weight_cycles / rates["cpu_matrix"]
+        gain = tiling ** (tokens / (tokens + rates["cpu_half_tokens"]))
+        cycles = 2 * matrices.weights * touched * tokens / (rates["cpu_matrix"] * gain)
         age = rates["cpu_age"] ** (NEWEST_YEAR - self.layout.setup.year)
         arithmetic_s = cycles * self._type_cost(matrices.type_name, "pp") * age / self.dot_hz
         return slower_of(

@@ -18,7 +18,8 @@ _DOUBTS: tuple[tuple[str, tuple[Part, ...], float], ...] = (
     ("gpus.N.link", ("streaming",), 0.3),
 )
 _GUESSED_TYPES = 0.15
-_SEVERAL_SOCKETS = 2.0
+_ANY_CPU = 1.5  # BIOS settings and builds make CPUs differ more than GPUs
+_SEVERAL_SOCKETS = 5.0
 _NEVER_FITTED = 4.0  # no report in the corpus used a remote device
 
 
@@ -36,7 +37,6 @@ def spread_factor(timing: Timing, probe: Probe) -> float:
     }
     variance = 1 + sum(doubt * share(names) for path, names, doubt in _DOUBTS if path in assumed)
     variance += _GUESSED_TYPES * (setup.model.type_source == "guessed")
-    variance += (
-        _SEVERAL_SOCKETS * (setup.machine.cpu.sockets > 1) * share((*_CPU_PARTS, "ram_read"))
-    )
+    cpu_doubt = _ANY_CPU + _SEVERAL_SOCKETS * (setup.machine.cpu.sockets > 1)
+    variance += cpu_doubt * share((*_CPU_PARTS, "ram_read")) ** 2
     return sqrt(variance + _NEVER_FITTED * ("remote" in parts))

@@ -70,17 +70,13 @@ class Workload:
 
     def within(self, context: int) -> Request:
         """Stated lengths stay; the preset's shrink by halves until they fit in what is left."""
-        stated = (self.prompt_tokens, self.output_tokens, self.depths[-1] if self.depths else None)
-        presets = PRESETS[self.kind]
-        for scale in (2**n for n in range(8)):
-            shrunk = (
-                presets[0] // scale,
-                min(presets[1], max(context // 8, 1)),
-                presets[2] // scale,
-            )
-            prompt, output, depth = (
-                preset if own is None else own for own, preset in zip(stated, shrunk, strict=True)
-            )
-            if prompt + output + depth <= context or self.stated_cells >= context:
+        preset_prompt, preset_output, preset_depth = PRESETS[self.kind]
+        output = self.output_tokens or min(preset_output, max(context // 8, 1))
+        # A depth that leaves no room is no reason for a tiny prompt.
+        room = context if max(self.depths, default=0) + output + 64 <= context else 2 * context
+        for scale in (2**n for n in range(16)):
+            prompt = self.prompt_tokens or max(preset_prompt // scale, 1)
+            depth = self.depths[-1] if self.depths else preset_depth // scale
+            if prompt + output + depth <= room:
                 break
         return Request(context, prompt, output, self.depths or tuple(sorted({0, depth})))

@@ -71,8 +71,13 @@ def serving(
                 yield child, port
                 return
             done = child.result(timed_out=not in_time)
-        if not (tries_left and "couldn't bind" in done.stderr + done.stdout):
+        if not (tries_left and in_time and _is_taken(port)):
             raise ServerError(failure(done))
+
+
+def _is_taken(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _is_healthy(port: int) -> bool:

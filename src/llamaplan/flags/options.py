@@ -102,6 +102,20 @@ SWEEP_ONLY_FLAGS = frozenset(
     {"-wb", "--warmup-batch", "--output-format", "-nrep", "--sweep-stride", "--sweep-memory"}
     | {"--progress"}
 )
+# llama-cli's conversation, which has no part in how the model runs.
+CLI_ONLY_FLAGS = frozenset(
+    (  # noqa: SIM905
+        "-p --prompt -f --file -sys --system-prompt -cnv --conversation -no-cnv --no-conversation "
+        "-i --interactive -if --interactive-first -st --single-turn -co --color -mli "
+        "--multiline-input --no-display-prompt --simple-io"
+    ).split()
+)
+NEWEST_ONLY_EXTRAS = frozenset({"--moe-cache-mib", "-lzm", "-ncffn", "--log-jsonl", "-cms"})
+# Passed through, though they change what is loaded.
+UNMODELLED_MEMORY_FLAGS = frozenset(
+    {"--moe-cache-mib", "-ncffn", "-hfd", "-hfrd", "--hf-repo-draft", "--override-kv", "--lora"}
+    | {"--lora-scaled", "-mmu", "--mmproj-url", "--kv-unified-per-slot", "-ctk-first", "-ctk-last"}
+)
 
 # Flags that llamaplan passes through without modelling them, and that one engine lacks.
 IK_SWITCHES = frozenset(

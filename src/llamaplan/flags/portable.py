@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from llamaplan.domain import Build, Settings
-from llamaplan.flags.options import IK_ONLY_EXTRAS, MAINLINE_ONLY_EXTRAS
+from llamaplan.flags.options import IK_ONLY_EXTRAS, MAINLINE_ONLY_EXTRAS, NEWEST_ONLY_EXTRAS
 from llamaplan.flags.render import DEFAULTS, flag_groups
 from llamaplan.flags.values import IK_ONLY_CACHE_TYPES
 
@@ -46,6 +46,8 @@ def portable(settings: Settings, build: Build) -> tuple[Settings, tuple[str, ...
         changes["fit_margin_mib"] = (max(settings.fit_margin_mib),)
 
     foreign = MAINLINE_ONLY_EXTRAS if build.is_ik else IK_ONLY_EXTRAS
+    if build.dialect == "mmap":
+        foreign |= NEWEST_ONLY_EXTRAS
     groups = flag_groups(settings.extra)
     lost += [" ".join(group) for group in groups if group[0] in foreign]
     changes["extra"] = tuple(word for group in groups if group[0] not in foreign for word in group)

@@ -70,7 +70,7 @@ def _take_gpus(phrase: Phrase) -> list[GpuSpec]:
         count = int(phrase.checked(int(bare[0]), "devices"))
     spec = _take_figures(phrase)
     if after := re.search(r"(?i)(?:(?<=\d)|\b)x ?(\d{1,3})\b(?!-\d)\)?", spec.name):
-        if count is not None or after[1] == "16":
+        if count is not None or after[1] == "16" or (spec.slot and not spec.slot.lanes):
             raise InputError(
                 f"In '{phrase.typed}', '{after[0]}' could be cards or lanes. "
                 f"Write '{after[1]}x NAME' or 'NAME pcie x{after[1]}'."

@@ -11,7 +11,7 @@ from llamaplan.machine.links import Pcie, default_slot
 from llamaplan.machine.parts import WHOLE, Part
 
 # An unknown card is taken to be a middling one, and faster the more memory it has.
-_DEFAULT_GIB = 16.0
+_DEFAULT_GIB = 8.0
 _DEFAULT_GBS_PER_GIB = 32.0
 _DEFAULT_GBS_RANGE = (100.0, 1000.0)
 _DEFAULT_TFLOPS_PER_GBS = 0.16

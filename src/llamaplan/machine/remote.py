@@ -22,7 +22,9 @@ _DEFAULT_SERVER_GIB = 16.0  # small on purpose: a server that is overfilled is k
 _SYSTEM_GIB = 2.0
 _SYSTEM_SHARE = 0.05
 # The RAM's words begin at its first size, kit, kind, rate or channel count.
-_RAM_START = r"(?i)(?<![\w.-])(-?\d{1,2} ?x ?)?-?[\d.]+ ?([gtm]i?b|ch)|\b(lp)?ddr\d|\b\w+[ -]channel"
+_RAM_START = (
+    r"(?i)(?<![\w.-])(-?\d{1,2} ?x ?)?-?[\d.]+ ?([gtm]i?b|ch)|\b(lp)?ddr\d|\b\w+[ -]channel"
+)
 _EXAMPLE = "'192.168.1.5:50052 RTX 3090 10GbE' or 'host:50052 cpu EPYC 7532 256GB 1GbE'"
 
 

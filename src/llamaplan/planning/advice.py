@@ -8,7 +8,10 @@ from llamaplan.cost import Layout, Timing
 from llamaplan.cost.cpu_time import lacks_vector_code
 from llamaplan.cost.memory import server_cache_mib
 from llamaplan.cost.resolve import has_own_placement, is_fitting
-from llamaplan.domain import HOST, Build, DeviceMemory, Probe, Request
+from llamaplan.domain import HOST, Build, DeviceMemory, Probe, Request, Settings
+from llamaplan.flags import flag_groups
+from llamaplan.flags.options import UNMODELLED_MEMORY_FLAGS
+from llamaplan.flags.render import accepts
 from llamaplan.planning.rule_checks import rule_warnings
 
 _TIGHT_MIB = 200
@@ -26,6 +29,8 @@ def warnings_for(timing: Timing, memory: Sequence[DeviceMemory], request: Reques
         *_streaming(timing, request.probes_at(request.depth)[0]),
         *_lengths(layout, request),
         *_unmodelled(layout),
+        *_devices(layout),
+        *_passed_through(layout),
         *build_warnings(layout.setup.build),
     ]
 
@@ -94,8 +99,14 @@ def _cache(layout: Layout) -> Iterator[str]:
             f"A {k}/{v} KV cache has no fast GPU kernel: the newest builds convert it to f16, "
             "and older ones send attention to the CPU. Use f16, q8_0 or q4_0 for both."
         )
+    yield from load_blockers(layout)
+
+
+def load_blockers(layout: Layout) -> Iterator[str]:
+    k, v = layout.settings.cache_type_k, layout.settings.cache_type_v
     if v not in _FLOAT_CACHES and not layout.flash:
         yield "A quantized V cache needs flash attention, so the engine will not load. Add -fa on."
+    is_latent = any(layer.cache == "latent" for layer in layout.setup.model.layers)
     if is_latent and k != v and layout.setup.build.dialect == "load-mode":
         yield "Recent llama.cpp refuses unequal -ctk and -ctv for this model. Make them equal."
 
@@ -158,3 +169,39 @@ def _unmodelled(layout: Layout) -> Iterator[str]:
             "RPC has no authentication or encryption: anyone who can reach the port can run "
             "code on that host. Keep it on a network that you trust."
         )
+
+
+def _devices(layout: Layout) -> Iterator[str]:
+    machine, settings = layout.setup.machine, layout.settings
+    for index, gpu in enumerate(machine.gpus):
+        if {f"gpus.{index}", f"gpus.{index}.memory_mib"} & set(machine.assumed):
+            yield (
+                f"The {gpu.memory_mib / 1024:.0f} GiB of {gpu.name} are a guess, and so is what "
+                "fits. State the size after its name."
+            )
+    backends = sorted({site.device.backend for site in layout.placement.sites} - {"RPC"})
+    if len(backends) > 1:
+        yield (
+            f"These GPUs need one build with both {' and '.join(backends)}. For a Vulkan build, "
+            "put vulkan after each GPU's name."
+        )
+    if not machine.gpus and asks_for_gpus(settings):
+        yield "The machine has no GPU, so the placement flags do nothing. Describe one with --gpu."
+
+
+def asks_for_gpus(settings: Settings) -> bool:
+    return bool(
+        settings.gpu_layers
+        or settings.overrides
+        or settings.cpu_moe_layers
+        or settings.tensor_split
+    )
+
+
+def _passed_through(layout: Layout) -> Iterator[str]:
+    build = layout.setup.build
+    flags = [group[0].partition("=")[0] for group in flag_groups(layout.settings.extra)]
+    if hungry := [flag for flag in flags if flag in UNMODELLED_MEMORY_FLAGS]:
+        yield f"The memory and speed here leave out the effect of {', '.join(hungry)}."
+    if unknown := [flag for flag in flags if not accepts(build, flag)]:
+        yield f"This engine's --help does not list {', '.join(unknown)}. Check the spelling."

@@ -26,6 +26,16 @@ class Brief:
     def probes(self) -> tuple[Probe, Probe]:
         return self.request.probes_at(self.request.depth)
 
+    @property
+    def holds_placement(self) -> bool:
+        """-ngl with every layer leaves the experts and the split to be solved."""
+        held = self.held_fields & PLACEMENT_FIELDS
+        return bool(held - {"gpu_layers"} if self.holds_all_layers else held)
+
+    @property
+    def holds_all_layers(self) -> bool:
+        return (self.held.gpu_layers or 0) > self.setup.model.block_count
+
     def cost(self, seconds: Sequence[float]) -> float:
         """What the goal minimises, from the times of the prompt and of the output."""
         prompt_s, output_s = seconds

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from llamaplan.basics.sizes import short_tokens
 from llamaplan.domain import ComparisonRow, Goal, Prediction
 
 WASTE_BELOW = 1.08
@@ -18,9 +19,13 @@ def findings(rows: Sequence[ComparisonRow], goal: Goal) -> Iterator[str]:
     unchanged = [row for row in rows if not row.change]
     plans = [row.plan for row in unchanged if row.plan]
     if len(unchanged) > 1 and plans:
-        best = max(plans, key=lambda plan: score(plan, goal))
+        best = max(plans, key=lambda plan: (score(plan, goal), plan.model.size_bytes))
         largest = max(plans, key=lambda plan: plan.model.size_bytes)
-        yield f"{'The longest context' if goal == 'context' else 'Fastest'}: {best.model.label}."
+        if goal == "context":
+            tokens = short_tokens(best.request.context)
+            yield f"The longest context is {tokens}, with files up to {best.model.label}."
+        else:
+            yield f"Fastest: {best.model.label}."
         if largest is not best:
             share = score(largest, goal) / score(best, goal)
             yield f"The largest that fits is {largest.model.label}, at {share:.0%} of that."
@@ -42,4 +47,5 @@ def _changes(base: ComparisonRow, changed: list[ComparisonRow], goal: Goal) -> I
         gain = score(plan, goal) / score(before, goal)
         pp, tg = (score(plan, test) / score(before, test) - 1 for test in ("pp", "tg"))
         verdict = "is a waste" if gain < WASTE_BELOW else "helps" if rank else "helps most"
-        yield f"'{change}' {verdict}: {gain - 1:+.0%} overall, tg {tg:+.0%}, pp {pp:+.0%}."
+        verdict = "makes it worse" if gain < 1 / WASTE_BELOW else verdict
+        yield f"'{change}' {verdict}: {gain - 1:+z.0%} overall, tg {tg:+z.0%}, pp {pp:+z.0%}."

@@ -6,7 +6,7 @@ from typing import Any
 
 from llamaplan.cost.sites import listed_sites
 from llamaplan.domain import Site
-from llamaplan.planning.brief import PLACEMENT_FIELDS, Brief
+from llamaplan.planning.brief import Brief
 
 _MICRO_BATCHES = (128, 256, 512, 1024, 2048, 4096, 8192)
 _SEARCH_MARGINS_MIB = (-384, 512, 1024)  # added to the brief's
@@ -41,7 +41,7 @@ def _ordered(name: str, values: set[int], usual: int) -> Knob:
 
 def _placement_knobs(brief: Brief, searching: bool) -> Iterator[Knob]:
     sites = available_sites(brief)
-    if not sites or brief.held_fields & PLACEMENT_FIELDS:
+    if not sites or brief.holds_placement:
         return
     if not brief.held_fields & {"split_mode", "main_gpu", "rpc_servers"}:
         yield Knob("devices", _device_orders(sites, brief.setup.build.is_ik))
@@ -94,7 +94,8 @@ def _work_knobs(brief: Brief, searching: bool) -> Iterator[Knob]:
     threads |= {fast - 1, fast // 4} if searching and fast >= 8 else set()
     yield _ordered("threads", threads, fast)
     if "threads" not in brief.held_fields:
-        yield _ordered("batch_threads", {cpu.cores, max(fast // 2, 1) if searching else fast}, fast)
+        fewer = {max(fast // 2, 1), -(-3 * fast // 4)} if searching else set()
+        yield _ordered("batch_threads", {cpu.cores, *fewer}, fast)
     if cpu.numa_nodes > 1:
         yield Knob("numa", ("distribute", None))
 

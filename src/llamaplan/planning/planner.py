@@ -10,7 +10,7 @@ from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.resolve import last_true
 from llamaplan.domain import DoesNotFitError
-from llamaplan.planning.brief import PLACEMENT_FIELDS, Brief, host_margin_mib
+from llamaplan.planning.brief import Brief, host_margin_mib
 from llamaplan.planning.space import Genome, Space
 
 # Knobs that trade against each other, and so are tried together.
@@ -101,7 +101,7 @@ def _shortfall(brief: Brief) -> str:
     space = Space(replace(brief, setup=roomy))
     layouts = [layout for genome in _frugal(space) if (layout := space.layout(genome))]
     if not layouts:
-        held = "placement" if brief.held_fields & PLACEMENT_FIELDS else "flags"
+        held = "placement" if brief.holds_placement else "flags"
         return (
             f"{subject} with your own {held} held fixed: a GPU is overfull. Drop those flags, "
             "or run `llamaplan predict` on them to see by how much."

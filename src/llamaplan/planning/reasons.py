@@ -24,7 +24,8 @@ def reasons_for(plan: Plan) -> tuple[Reason, ...]:
         shown = [
             name if name == "-ot" else groups[name] for name in names.split() if name in groups
         ]
-        if held.intersection(names.split()) - {"-c"}:
+        is_placed_by_us = "-ngl" in names and not plan.space.brief.holds_placement
+        if held.intersection(names.split()) - {"-c"} and not is_placed_by_us:
             why = "held at your own value"
         if shown or fallback:
             reasons.append(Reason(" ".join(shown) or fallback, why))

@@ -7,7 +7,7 @@ from llamaplan.cost import Layout, Timing, express, memory_of, resolve
 from llamaplan.cost.memory import server_cache_mib
 from llamaplan.cost.sites import listed_sites
 from llamaplan.domain import Placement, Settings
-from llamaplan.planning.brief import PLACEMENT_FIELDS, Brief, host_margin_mib
+from llamaplan.planning.brief import Brief, host_margin_mib
 from llamaplan.planning.knobs import available_sites, knobs_for
 from llamaplan.planning.placer import Placer
 
@@ -62,7 +62,10 @@ class Space:
 
     def finished(self, layout: Layout) -> Layout:
         """With settings that state the placement, and server caches cut to the RAM left."""
-        settings = layout.settings if self._is_placement_held else express(layout)
+        brief, settings = self.brief, layout.settings
+        if not brief.holds_placement:
+            own = brief.held_fields & {"gpu_layers", "fit", "fit_margin_mib", "fit_min_context"}
+            settings = replace(express(layout), **{name: getattr(brief.held, name) for name in own})
         room_mib = max(memory_of(layout)[-1].spare_mib - host_margin_mib(layout.setup), 0)
         wanted_mib = server_cache_mib(layout)
         if wanted_mib > room_mib:
@@ -107,13 +110,9 @@ class Space:
         names = {site.buffer: site.name for site in sites}
         return servers, tuple(names[buffer] for buffer in buffers)
 
-    @property
-    def _is_placement_held(self) -> bool:
-        return bool(self.brief.held_fields & PLACEMENT_FIELDS)
-
     def _place(self, genome: Genome, refine: bool) -> Placement | None:
         brief, choices, settings = self.brief, self.choices(genome), self.settings(genome)
-        if self._is_placement_held:
+        if brief.holds_placement:
             held = resolve(brief.setup, settings)
             return held.placement if all(row.spare_mib >= 0 for row in memory_of(held)) else None
         placer = Placer(
@@ -124,4 +123,8 @@ class Space:
             parts=choices.get("parts", True),
         )
         layout = placer.best(self.cost, refine=refine)
-        return layout.placement if layout else None
+        if layout is None:
+            return None
+        has_host_layers = layout.placement.host in layout.placement.layer_places
+        breaks_hold = brief.holds_all_layers and has_host_layers and available_sites(brief)
+        return None if breaks_hold else layout.placement

@@ -40,9 +40,14 @@ class Confirmation:
     def measure(self) -> None:
         search, gate = self.search, self.search.gate
         entrants = self._entrants()
-        if not entrants:
+        if not entrants or gate.left_s <= 0:
             return
-        allowed_s = (gate.budget_s - gate.booked_s) * _CONFIRMING_SHARE
+        # The check may load as slowly as the slowest run did, and it matters more than a round.
+        left_s = gate.budget_s - gate.booked_s
+        slowest_s = max(
+            (attempt.run.seconds for attempt in gate.attempts if attempt.run.ok), default=0
+        )
+        allowed_s = max(min(left_s * _CONFIRMING_SHARE, left_s - 2 * slowest_s), left_s / 3)
         deadline_s = gate.booked_s + allowed_s
 
         def mean_seconds(probe: Probe) -> float:
@@ -51,6 +56,7 @@ class Confirmation:
         each_s = allowed_s / len(entrants) / _PLANNED_ROUNDS - self._load_s() - UPKEEP_S
         self.probes = all_probes(affordable(gate.arena.brief.request, mean_seconds, each_s))
         round_s = len(entrants) * (run_seconds(mean_seconds, self.probes) + self._load_s())
+        gate.begin_comparison([candidate.layout for candidate in entrants])
         self.runs = {candidate: [] for candidate in entrants}
         for number in range(_MOST_ROUNDS):
             started_s = max(gate.booked_s, gate.spent_s)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from llamaplan.cost import memory_of
+from llamaplan.cost import Layout, memory_of
 from llamaplan.domain import Probe, Run
 from llamaplan.engine import Runner
 from llamaplan.tuning.arena import Arena, Candidate
@@ -30,6 +30,7 @@ class Gate:
     screener: Runner | None = None  # a quicker stand-in for the runner, for the search alone
     screening_share: float = 1.0  # its time against the runner's
     dry_run_fits: Callable[[Candidate], bool] = lambda candidate: True
+    begin_comparison: Callable[[Sequence[Layout]], None] = lambda layouts: None
     boundary: Boundary = field(default_factory=Boundary)
     attempts: list[Attempt] = field(default_factory=list)  # of the search
     confirmation_runs: int = 0
@@ -44,7 +45,7 @@ class Gate:
 
     @property
     def left_s(self) -> float:
-        return self.budget_s - self.spent_s
+        return max(self.budget_s - self.spent_s, 0)
 
     def admits(self, candidate: Candidate) -> bool:
         return (

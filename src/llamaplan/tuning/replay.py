@@ -11,6 +11,17 @@ from llamaplan.store import build_key, digest
 OnRun = Callable[[str, Layout, Run, bool], None]  # the key, and whether it was a server check
 
 
+def measuring_question(layout: Layout, probes: Sequence[Probe], repetitions: int) -> str:
+    """A record's key is this, a hyphen, and how often it has been asked before."""
+    return "measure-" + _digest(layout, probes, repetitions)
+
+
+def _digest(layout: Layout, *asked: object) -> str:
+    places = layout.placement.tensor_places.hex()
+    build = layout.setup.build
+    return digest(build_key(build), build.folder, layout.settings, places, *asked)
+
+
 class ReplayRunner:
     """The nth time that something is asked, it gets its nth recorded run. What is not recorded
     goes to the live runner and then to `on_run`; without a live runner, the records repeat."""
@@ -24,11 +35,16 @@ class ReplayRunner:
         self.recorded, self.live, self.on_run = recorded, live, on_run
         self.replayed_s = 0.0
         self._asked: Counter[str] = Counter()
+        self._scope = ""
+
+    def begin_comparison(self, layouts: Sequence[Layout]) -> None:
+        """Interleaved runs are evidence only together, so other rivals start afresh."""
+        self._scope = digest(sorted(map(_digest, layouts)))
 
     def measure(
         self, layout: Layout, probes: Sequence[Probe], repetitions: int, limit_s: float
     ) -> Run:
-        question = "measure-" + self._question(layout, probes, repetitions)
+        question = self._scope + measuring_question(layout, probes, repetitions)
         return self._answer(
             question,
             layout,
@@ -37,14 +53,10 @@ class ReplayRunner:
         )
 
     def verify(self, layout: Layout, prompt_tokens: int, limit_s: float) -> Run:
-        question = "verify-" + self._question(layout, prompt_tokens)
+        question = "verify-" + _digest(layout, prompt_tokens)
         return self._answer(
             question, layout, limit_s, lambda live: live.verify(layout, prompt_tokens, limit_s)
         )
-
-    def _question(self, layout: Layout, *asked: object) -> str:
-        places = layout.placement.tensor_places.hex()
-        return digest(build_key(layout.setup.build), layout.settings, places, *asked)
 
     def _answer(
         self, question: str, layout: Layout, limit_s: float, ask: Callable[[Runner], Run]
@@ -55,6 +67,9 @@ class ReplayRunner:
         self._asked[question] += 1
         if key in self.recorded:
             run = self.recorded[key]
+            if self.live and run.outcome == "timeout" and limit_s > 2 * run.seconds:
+                self.replayed_s += run.seconds  # it was the budget that ended it
+                return self._answer(question, layout, limit_s, ask)
             if self.live is None and run.seconds > limit_s:
                 run = Run("timeout", (), limit_s, "the recorded run took longer")
             self.replayed_s += run.seconds

@@ -19,7 +19,7 @@ _KEPT_CHILDREN = 200
 _SAMPLES = 128
 _LEAST_PROMISE = 0.0003  # the expected gain, as a share, that is worth a run
 _LEAST_RUNS = 8
-_CLIFF_KNOBS = ("threads", "attention", "numa")
+_CLIFF_KNOBS = ("threads", "batch_threads", "attention", "numa")
 _CLIFF_HEIGHT = 1.6  # what is expected to be slower than this is not worth a look
 _DROPPED_SLOWDOWN, _DROPPED_NOISE = 2.0, 0.4
 

@@ -11,6 +11,13 @@ _GOAL_WORDS = {"pp": "prompt speed", "tg": "generation speed"}
 _UNSHOWN_FLAGS = ("-c", "-np", "-fit", "-ngl", "-ot", "-ts", "--rpc", "-cram", "--ctx-checkpoints")
 
 
+def engine_name(gate: Gate, candidate: Candidate) -> str:
+    """Builds of one commit are told apart by their folders."""
+    build = candidate.layout.setup.build
+    alike = sum(space.brief.setup.build.label == build.label for space in gate.arena.spaces)
+    return build.label + f" in {build.folder}" * (alike > 1)
+
+
 def short_label(gate: Gate, candidate: Candidate) -> str:
     layout = gate.arena.finished(candidate)
     build, placement = layout.setup.build, layout.placement
@@ -19,7 +26,7 @@ def short_label(gate: Gate, candidate: Candidate) -> str:
     words = [" ".join(g) for g in groups if g[0] not in (*_UNSHOWN_FLAGS, *own)]
     if placement.sites:
         words.append(f"({candidate.spare_vram_mib:.0f} MiB spare)")
-    engine = f"{build.label}: " * (len(gate.arena.spaces) > 1)
+    engine = f"{engine_name(gate, candidate)}: " * (len(gate.arena.spaces) > 1)
     return candidate.name if candidate.genome is None else engine + " ".join(words)
 
 
@@ -71,8 +78,12 @@ def judged(confirmation: Confirmation, winner: Candidate) -> tuple[Gain, str]:
         best = max(rivals, key=lambda g: g.ratio, default=None)
         if best is not None and best.is_real:
             return gain, f"No gain: what was faster missed a floor or failed, so keep {baseline}."
-        rival = f" The best rival ran at {_interval(best)}." if best else ""
-        return gain, f"No gain beyond the noise: keep {baseline}.{rival}"
+        if best is None:
+            return gain, f"No gain: no other setting was confirmed, so keep {baseline}."
+        return (
+            gain,
+            f"No gain beyond the noise: keep {baseline}. The best rival: {_interval(best)}.",
+        )
     if not gain.is_real:
         return gain, f"No gain, but {baseline} failed in llama-server or missed a floor."
     return gain, f"{_interval(gain)} the {_GOAL_WORDS.get(goal, 'request speed')} of {baseline}."
@@ -88,7 +99,7 @@ def engine_notes(confirmation: Confirmation) -> list[str]:
     notes = []
     for other in (c for c in finalists if c is not fastest):
         gain = confirmation.gains(other)[fastest]
-        names = [c.layout.setup.build.label for c in (fastest, other)]
+        names = [engine_name(confirmation.search.gate, c) for c in (fastest, other)]
         if gain.is_real:
             notes.append(
                 f"{names[0]} is the faster build: {_interval(gain)} the speed of {names[1]}."

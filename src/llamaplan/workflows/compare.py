@@ -20,8 +20,9 @@ from llamaplan.machine import change_machine
 from llamaplan.model import download_command, list_quants, with_quant
 from llamaplan.planning import Space, best_plan
 from llamaplan.planning.findings import findings
+from llamaplan.workflows.briefs import brief_for
 from llamaplan.workflows.given_flags import FlagsLike, read_flags
-from llamaplan.workflows.plan import brief_for, told
+from llamaplan.workflows.plan import told
 from llamaplan.workflows.predictors import predictor_for
 from llamaplan.workflows.setups import (
     EngineLike,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from llamaplan.cost import Layout, express, resolve
 from llamaplan.domain import Build, InputError, Machine, Prediction, Settings, Workload
 from llamaplan.flags import flag_groups, portable
+from llamaplan.planning.advice import asks_for_gpus
 from llamaplan.workflows.given_flags import Given
 from llamaplan.workflows.predict import predict_given, read_setup
 from llamaplan.workflows.setups import EngineLike, ModelLike, given_build, with_companions
@@ -30,6 +31,11 @@ def convert(
     setup, missing = with_companions(setup, given.flags.settings)
     settings, workload = given.flags.settings, workload or Workload()
     layout = resolve(setup, replace(settings, context=settings.context or workload.context))
+    if not setup.machine.gpus and asks_for_gpus(settings):
+        raise InputError(
+            "The command places tensors on GPUs, and the machine has none, so that placement "
+            "would be lost. Describe the GPUs that it is for with --gpu."
+        )
     settings, lost = _carried_over(layout, build)
     target = replace(setup, build=build)
     settings = express(replace(layout, settings=settings), target)

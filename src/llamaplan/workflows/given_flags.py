@@ -1,8 +1,10 @@
 """The flags or the pasted command that a user gives."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from llamaplan.cost import Setup
 from llamaplan.domain import Build, InputError
 from llamaplan.flags import Command, Flags, parse_command, parse_flags, portable, split_words
 
@@ -46,5 +48,15 @@ def _command_warnings(command: Command) -> list[str]:
 def _for_build(flags: Flags, build: Build, warnings: list[str]) -> Given:
     settings, lost = portable(flags.settings, build)
     if lost:
-        warnings.append(f"{build.family} has no equivalent of: {', '.join(lost)}.")
+        warnings.append(f"{build.label} has no equivalent of: {', '.join(lost)}.")
     return Given(Flags(settings, flags.given, flags.model, flags.tests), tuple(warnings))
+
+
+def own_model_words(setup: Setup, given: Given) -> tuple[str, str] | None:
+    """The user's own -m or -hf names their file, which a catalogue entry only describes."""
+    name = given.flags.model
+    if name is None or setup.model.path is not None:
+        return None
+    if name.lower().endswith(".gguf") or not re.fullmatch(r"[\w.-]+/[\w.-]+(:[\w.-]+)?", name):
+        return "-m", name
+    return None if setup.build.is_ik else ("-hf", name)

@@ -5,9 +5,9 @@ from bisect import bisect_left
 from dataclasses import replace
 from pathlib import Path
 
-from llamaplan.basics.sizes import MIB, short_tokens
+from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
-from llamaplan.cost import Layout, Setup, memory_of
+from llamaplan.cost import Layout, memory_of
 from llamaplan.domain import (
     DoesNotFitError,
     EngineError,
@@ -18,20 +18,17 @@ from llamaplan.domain import (
     Workload,
 )
 from llamaplan.engine import can_dry_run, dry_run
-from llamaplan.flags import Flags
 from llamaplan.model import catalogue_names, write_stand_in
 from llamaplan.model.catalogue import catalogue_quants, load_from_catalogue
-from llamaplan.planning import Brief, Plan, Space, best_plan, largest_context, reasons_for
+from llamaplan.planning import Brief, Plan, Space, best_plan, reasons_for
+from llamaplan.planning.advice import load_blockers
 from llamaplan.planning.brief import DEFAULT_MARGIN_MIB
 from llamaplan.planning.planner import anything_fits
-from llamaplan.workflows.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.briefs import brief_for
+from llamaplan.workflows.given_flags import FlagsLike, own_model_words, read_flags
 from llamaplan.workflows.predictions import prediction_of
 from llamaplan.workflows.predictors import predictor_for
 from llamaplan.workflows.setups import EngineLike, ModelLike, setup_for_predicting, with_companions
-
-DEFAULT_CONTEXT = 32768
-CACHE_TYPES = ("f16", "q8_0", "q4_0")  # the pairs that every GPU build has kernels for
-_GOALS = ("request", "pp", "tg", "context")
 
 
 def plan(
@@ -56,7 +53,7 @@ def plan(
     predictor = predictor_for(setup)
     brief = brief_for(setup, predictor, given.flags, workload, goal, lowest_kv, margin_mib)
     found, checked = checked_plan(brief)
-    prediction = told(found, predictor)
+    prediction = told(found, predictor, own_model_words(setup, given))
     return replace(
         prediction,
         warnings=(*given.warnings, *missing, *prediction.warnings),
@@ -64,58 +61,11 @@ def plan(
     )
 
 
-def told(found: Plan, predictor: Predictor) -> Prediction:
-    prediction = prediction_of(found.layout, found.space.brief.request, predictor)
+def told(
+    found: Plan, predictor: Predictor, model_words: tuple[str, str] | None = None
+) -> Prediction:
+    prediction = prediction_of(found.layout, found.space.brief.request, predictor, model_words)
     return replace(prediction, reasons=reasons_for(found))
-
-
-def brief_for(
-    setup: Setup,
-    predictor: Predictor,
-    flags: Flags,
-    workload: Workload | None,
-    goal: Goal,
-    lowest_kv: str = "q8_0",
-    margin_mib: int = DEFAULT_MARGIN_MIB,
-) -> Brief:
-    workload = workload or Workload()
-    if goal not in _GOALS:
-        raise InputError(f"'{goal}' is not a goal. Choose {', '.join(_GOALS)}.")
-    if lowest_kv.lower() not in CACHE_TYPES:
-        raise InputError(
-            f"'{lowest_kv}' is not a KV type to plan with. Choose {', '.join(CACHE_TYPES)}."
-        )
-    if margin_mib < 0:
-        raise InputError("The VRAM margin cannot be negative. Give 0 MiB or more.")
-    trained = setup.model.context_length
-    stated = flags.settings.context or workload.context
-    if stated and workload.stated_cells > stated + (workload.output_tokens or 0):
-        raise InputError(
-            f"The prompt and depth need more than the context of {short_tokens(stated)} tokens. "
-            "Raise --ctx, or lower --prompt or --depth."
-        )
-    roomy = 1 << (workload.stated_cells * 5 // 4).bit_length()
-    context = stated or (
-        trained if goal == "context" else min(max(DEFAULT_CONTEXT, roomy), trained)
-    )
-    allowed = CACHE_TYPES[: CACHE_TYPES.index(lowest_kv.lower()) + 1]
-    # A quantized row is whole blocks of 32 values.
-    whole = all(
-        layer.key_length % 32 == layer.value_length % 32 == 0 for layer in setup.model.layers
-    )
-    brief = Brief(
-        setup,
-        workload.within(context),
-        predictor.rates,
-        goal,
-        flags.settings,
-        flags.given,
-        allowed if whole else allowed[:1],
-        margin_mib,
-    )
-    if goal == "context":
-        brief = replace(brief, request=workload.within(largest_context(brief, context) or 256))
-    return brief
 
 
 def checked_plan(brief: Brief) -> tuple[Plan, list[str]]:
@@ -124,6 +74,8 @@ def checked_plan(brief: Brief) -> tuple[Plan, list[str]]:
         found = best_plan(Space(brief))
     except DoesNotFitError as error:
         raise DoesNotFitError(f"{error}{_smaller_quant(brief)}") from None
+    if blocker := next(load_blockers(found.layout), None):
+        raise InputError(blocker)
     setup = brief.setup
     is_remote = bool(found.layout.settings.rpc_servers)  # planning reaches no other host
     # ik's dry run really allocates, which is worth its time only where a GPU can overflow.

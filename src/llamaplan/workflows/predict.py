@@ -7,7 +7,13 @@ from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.domain import InputError, Machine, Prediction, Request, Workload
 from llamaplan.flags import Command, parse_command
 from llamaplan.planning.rule_checks import rule_notes
-from llamaplan.workflows.given_flags import FlagsLike, Given, read_command, read_flags
+from llamaplan.workflows.given_flags import (
+    FlagsLike,
+    Given,
+    own_model_words,
+    read_command,
+    read_flags,
+)
 from llamaplan.workflows.predictions import prediction_of
 from llamaplan.workflows.predictors import predictor_for
 from llamaplan.workflows.setups import (
@@ -93,14 +99,6 @@ def request_for(layout: Layout, workload: Workload) -> Request:
     if workload.prompt_tokens is None and request.prompt_tokens < layout.micro_batch:
         return replace(request, prompt_tokens=layout.micro_batch)
     return request
-
-
-def own_model_words(setup: Setup, given: Given) -> tuple[str, str] | None:
-    """A pasted command names the user's own file, which a catalogue entry only describes."""
-    name = given.flags.model
-    if name is None or setup.model.path is not None or not name.lower().endswith(".gguf"):
-        return None
-    return "-m", name
 
 
 def _extra_notes(layout: Layout) -> list[str]:

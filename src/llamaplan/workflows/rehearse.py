@@ -32,9 +32,9 @@ from llamaplan.engine.durations import (
     shorter_requests,
 )
 from llamaplan.planning import Space, best_plan
+from llamaplan.workflows.briefs import brief_for
 from llamaplan.workflows.given_flags import FlagsLike, Given, read_flags
 from llamaplan.workflows.measuring import file_to_run, record, slice_room_bytes, warn_beforehand
-from llamaplan.workflows.plan import brief_for
 from llamaplan.workflows.predict import request_for
 from llamaplan.workflows.predictions import prediction_of
 from llamaplan.workflows.predictors import predictor_for

@@ -34,9 +34,9 @@ from llamaplan.tuning.replay import ReplayRunner
 from llamaplan.tuning.screening import SliceRunner
 from llamaplan.tuning.search import Search
 from llamaplan.tuning.strategy import GuidedEvolution
+from llamaplan.workflows.briefs import brief_for
 from llamaplan.workflows.given_flags import FlagsLike, read_command, read_flags
 from llamaplan.workflows.measuring import file_to_run, record, slice_room_bytes, warn_beforehand
-from llamaplan.workflows.plan import brief_for
 from llamaplan.workflows.predictors import predictor_for
 from llamaplan.workflows.setups import with_companions
 
@@ -107,7 +107,7 @@ def start_search(
         raise DoesNotFitError(
             "No setting to start from fits. Lower --ctx, or take a smaller quant."
         )
-    own = _own_baseline(job, arena.brief)
+    own = _own_baseline(job, arena.brief, warnings)
     warnings += warn_beforehand([plan.layout for plan in arena.plans], progress)
     model = arena.brief.setup.model
     files = {model: file_to_run(model, scratch, progress, stand_in=job.stand_in)}
@@ -121,6 +121,7 @@ def start_search(
 
     runner = ReplayRunner(store.search_runs(search_id), engine, keep)
     gate = Gate(arena, runner, budget_s, clock=lambda: time.monotonic() + runner.replayed_s)
+    gate.begin_comparison = runner.begin_comparison
     gate.dry_run_fits = partial(_dry_run_fits, arena, files[model])
     notes = _add_screener(gate, files, beginning.probe_budget_s, scratch, progress)
     objective = Objective(arena.brief, job.floors)
@@ -163,12 +164,14 @@ def _briefs(job: Job, beginning: Beginning) -> tuple[list[Brief], list[str]]:
     return briefs, warnings
 
 
-def _own_baseline(job: Job, brief: Brief) -> list[Candidate]:
+def _own_baseline(job: Job, brief: Brief, warnings: list[str]) -> list[Candidate]:
     """At the context that is being tuned for, so that the two are rivals."""
     if job.baseline is None:
         return []
-    settings = read_command(job.baseline, brief.setup.build).flags.settings
-    setup, _ = with_companions(brief.setup, settings)
+    given = read_command(job.baseline, brief.setup.build)
+    settings = given.flags.settings
+    setup, missing = with_companions(brief.setup, settings)
+    warnings += [f"In your command: {warning}" for warning in (*given.warnings, *missing)]
     layout = resolve(setup, replace(settings, context=brief.request.context))
     return [Candidate(0, layout, name="your command")]
 

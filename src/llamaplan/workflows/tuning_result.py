@@ -106,7 +106,13 @@ def _warnings(
             cause = f"{run.outcome.replace('_', ' ')}: {run.message}"
             yield f"In {tool}, {short_label(gate, candidate)} failed ({cause})."
     if served is None:
-        yield "This command is not verified in llama-server. Run this again with --resume."
+        outcomes = {run.outcome for _, tool, run in confirmation.failures if tool == "llama-server"}
+        remedy = (
+            "Mend the cause above"
+            if outcomes - {"timeout"}
+            else "Go on with --resume and a larger --budget"
+        )
+        yield f"This command is not verified in llama-server. {remedy}."
     elif confirmation.rounds and not confirmation.keeps_floors(served[0]):
         yield "No setting that was confirmed keeps the floor that you set."
     if 0 < confirmation.rounds < _ENOUGH_ROUNDS:

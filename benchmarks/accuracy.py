@@ -1,0 +1,71 @@
+"""The predictor's cross-validated error on the corpus, with its chart and worst misses.
+
+python benchmarks/accuracy.py [--refit]
+
+--refit also fits the shipped constants anew, on the whole corpus.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import altair as alt
+
+from llamaplan.calibration.cases import case_of
+from llamaplan.calibration.corpus_fit import cross_validate, fit_rates
+from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
+from llamaplan.cost.constants import FITTED_FILE
+from llamaplan.report.validation_view import percent
+
+CHART = Path(__file__).parent.parent / "docs" / "images" / "accuracy.png"
+
+
+def panel(validation, test, domain):
+    values = [
+        {"measured": point.tps, "predicted": point.predicted, "machine": setup.machine_class}
+        for setup in validation.setups
+        for point in setup.points
+        if point.test == test
+    ]
+    scale, axis = alt.Scale(type="log", domain=domain), alt.Axis(tickCount=4)
+    x = alt.X("measured:Q", scale=scale, axis=axis, title="measured, t/s")
+    y = alt.Y("predicted:Q", scale=scale, axis=axis, title="predicted, t/s")
+    dots = (
+        alt.Chart(alt.Data(values=values))
+        .mark_circle(opacity=0.7)
+        .encode(x, y, alt.Color("machine:N"))
+    )
+    exact = alt.Data(values=[{"measured": tps, "predicted": tps} for tps in domain])
+    diagonal = alt.Chart(exact).mark_line(color="gray", strokeWidth=1).encode(x, y)
+    return (diagonal + dots).properties(
+        title=f"{test}, each machine held out", width=300, height=300
+    )
+
+
+def main():
+    rows = [(report, case_of(report)) for report in read_reports(SHIPPED_CORPUS)]
+    validation, spread = cross_validate(rows)
+    if "--refit" in sys.argv:
+        fitted = {
+            "version": 1,
+            "rates": {name: float(f"{value:.4g}") for name, value in fit_rates(rows).items()},
+            "spread": {test: round(width, 3) for test, width in spread.items()},
+        }
+        FITTED_FILE.write_text(json.dumps(fitted, indent=1) + "\n")
+    print(
+        "| Machines | Setups | tg | tg by the bandwidth equation | pp | Inside the 80% interval |"
+    )
+    print("|---|---|---|---|---|---|")
+    for c in validation.classes:
+        figures = " | ".join(map(percent, (c.tg, c.ceiling, c.pp, c.coverage)))
+        print(f"| {c.machine_class} | {c.setups} | {figures} |")
+    misses = [(s.error(test) or 0, test, s.id) for s in validation.setups for test in ("pp", "tg")]
+    print("\n| Setup | Test | Error |\n|---|---|---|")
+    for error, test, name in sorted(misses, reverse=True)[:8]:
+        print(f"| `{name}` | {test} | {error:.0%} |")
+    chart = panel(validation, "tg", [1, 400]) | panel(validation, "pp", [3, 10000])
+    chart.save(CHART, scale_factor=1.5)
+
+
+if __name__ == "__main__":
+    main()

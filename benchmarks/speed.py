@@ -1,0 +1,152 @@
+"""llamaplan's own time and memory: planning, one prediction, growth with size, and refusals.
+
+python benchmarks/speed.py        (Linux)
+"""
+
+import os
+import resource
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+from llamaplan import describe_machine, load_model, plan
+from llamaplan.cost import Setup, Timing, memory_of, resolve, shipped
+from llamaplan.domain import Build, Override, Probe
+from llamaplan.flags import parse_command
+from llamaplan.importing import read_results
+from llamaplan.model import synthetic_model, write_stand_in
+
+PARTS = {
+    "cpu": "EPYC 9554",
+    "ram": "768GB DDR5-4800 12ch",
+    "gpus": ["RTX 5090", "RTX 4090", "2x RTX 3090"],
+}
+OPTIONS = [
+    "--cpu",
+    PARTS["cpu"],
+    "--ram",
+    PARTS["ram"],
+    *(w for g in PARTS["gpus"] for w in ("--gpu", g)),
+]
+CAP_BYTES = 300 * 10**6
+# The kernel's own peak for a child includes what its parent held when it forked.
+REPORTING_PEAK = (
+    "import atexit, sys; from llamaplan.cli import main;"
+    "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr)); main()"
+)
+
+
+def whole_process(*words):
+    """Seconds, peak MB and exit status, under a cap on its data."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", REPORTING_PEAK, *map(str, words)],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES)),
+    )
+    peak_kib = int(done.stderr.partition("VmHWM:")[2].split()[0])
+    return time.perf_counter() - started, peak_kib * 1024 / 1e6, done.returncode
+
+
+def seconds(function):
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
+def predictor(model, machine):
+    """Flags to placement, memory, pp and tg."""
+    setup, settings = Setup(model, machine, Build()), plan(model, machine=machine).settings
+
+    def predict(more_rules=()):
+        layout = resolve(setup, replace(settings, overrides=settings.overrides + more_rules))
+        timing = Timing(layout, shipped().rates)
+        return memory_of(layout), [timing.seconds(Probe(t, 512, 8192)) for t in ("pp", "tg")]
+
+    return predict
+
+
+def growth(name, small, large):
+    ratio = median(seconds(large) / seconds(small) for _ in range(9))
+    print(f"| Ten times the {name} | {ratio:.1f}x the time |")
+
+
+def growths(folder, machine):
+    models = [
+        synthetic_model(blocks=n, expert_count=128, expert_length=2048, embedding_length=2048)
+        for n in (90, 900)
+    ]
+    roomy = replace(machine, ram=replace(machine.ram, size_gib=4096))
+    growth("tensors, predicting", *(predictor(model, roomy) for model in models))
+    growth("tensors, planning", *(lambda m=m: plan(m, machine=roomy) for m in models))
+    headers = [write_stand_in(m, folder / f"{m.block_count}.gguf", filled=False) for m in models]
+    growth("tensors, reading a header", *(lambda path=path: load_model(path) for path in headers))
+    commands = ["llama-server" + r" -ot 'blk\.1\.ffn=CPU'" * n for n in (50, 500)]
+    growth("flags, parsing", *(lambda text=text: parse_command(text) for text in commands))
+    tables = [
+        "| test | t/s |\n|---|---|\n" + "".join(f"| tg128 @ d{d} | 9.5 ± 0.1 |\n" for d in range(n))
+        for n in (200, 2000)
+    ]
+    growth("rows, importing", *(lambda text=text: read_results(text) for text in tables))
+
+
+def refusals(folder):
+    def file(name, start, size=0):
+        (folder / name).write_bytes(start)
+        os.truncate(folder / name, max(size, len(start)))
+        return folder / name
+
+    def gguf(tensors, value):
+        return b"GGUF" + struct.pack("<IQQQ", 3, tensors, 1, 1) + b"k" + value
+
+    model = ("predict", "gpt-oss-20b", *OPTIONS)
+    cases = {
+        "tensor count": ("plan", file("a", gguf(2**40, b""), 2**31)),
+        "string length": ("plan", file("b", gguf(1, struct.pack("<IQ", 8, 2**30)), 2**31)),
+        "array length": ("plan", file("c", gguf(1, struct.pack("<IIQ", 9, 8, 2**27)), 2**31)),
+        "nesting": (
+            "plan",
+            file("d", gguf(1, struct.pack("<I", 9) + struct.pack("<IQ", 9, 1) * 10**5)),
+        ),
+        "import size": ("import", file("e", b"| test |", 2**31), "--model", "gpt-oss-20b"),
+        "devices": ("plan", "gpt-oss-20b", "--gpu", "100000x RTX 3090"),
+        "context": (*model, "--ctx", "999999m"),
+        "regex cost": (*model, "--", "-ot", "(.*.*)*(.*.*)*(.|.|.)*[0-9]{9}=CPU"),
+    }
+    for name, words in cases.items():
+        taken_s, peak_mb, status = whole_process(*words)
+        assert status == 2, name
+        print(f"| Refusing past the limit on {name} | {taken_s:.2f} s, {peak_mb:.0f} MB |")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["LLAMAPLAN_HOME"] = scratch
+        print("| What | Measured |\n|---|---|")
+        runs = [whole_process("plan", "kimi-k2:Q4_K_M", *OPTIONS) for _ in range(7)]
+        assert {status for _, _, status in runs} == {0}
+        taken_s, peak_mb = median(run[0] for run in runs), max(run[1] for run in runs)
+        print(f"| `plan` for Kimi-K2 on four GPUs | {taken_s:.2f} s, {peak_mb:.0f} MB |")
+        machine = describe_machine(**PARTS)
+        predict, numbers = predictor(load_model("kimi-k2:Q4_K_M"), machine), count()
+        usual = median(seconds(predict) for _ in range(500))
+        print(f"| One prediction for it | {1000 * usual:.2f} ms |")
+        first = median(
+            seconds(lambda: predict((Override(f"x{next(numbers)}", "CPU"),))) for _ in range(50)
+        )
+        print(f"| The same with an `-ot` regex not seen before | {1000 * first:.1f} ms |")
+        growths(Path(scratch), machine)
+        refusals(Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

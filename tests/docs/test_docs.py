@@ -1,0 +1,68 @@
+"""The docs' examples are run. Those that need the reader's own files or a long measurement are
+checked as far as their options."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from llamaplan.cli.app import build_app, run
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = runpy.run_path(str(Path(__file__).with_name("command_reference.py")))
+RUNNABLE = ("plan", "predict", "compare", "convert", "import", "history", "machine")
+
+
+def examples(page):
+    text = page.read_text("utf-8").replace("\\\n", " ")
+    blocks = re.findall(r"^```\w*\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    blocks += re.findall(r"^    (llamaplan .*)", text, re.MULTILINE)
+    found = re.findall(
+        r"(?:^|\$ |&& )(?:\.venv/bin/)?llamaplan ([^>&|\n]*)", "\n".join(blocks), re.MULTILINE
+    )
+    return [shlex.split(line, comments=True) for line in found]
+
+
+def needs_the_readers_own(words):
+    text = " ".join(words)
+    return (
+        bool(re.search(r"\.gguf(?! -)|^\w+ \w+\.gguf|\$\(|~/|\.(md|txt|log)\b|[0-9a-f]{8}", text))
+        and "tests/" not in text
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "data" / "pastes", tmp_path / "tests" / "data" / "pastes")
+    monkeypatch.chdir(tmp_path)
+    for words in examples(page):
+        own = words[: words.index("--")] if "--" in words else words
+        build_app().parse_args(own, exit_on_error=False, print_error=False)
+        if words[0] in RUNNABLE and not needs_the_readers_own(words):
+            # The machine that runs the tests may be too small for an example.
+            assert run(words) in ((0,) if "--ram" in words else (0, 3)), words
+    text = page.read_text("utf-8")
+    for target in re.findall(r"\]\((?!http)([^)#]+)|(?:src|srcset)=\"([^\"]+)", text):
+        assert (page.parent / "".join(target)).exists(), target
+
+
+def test_the_library_example_runs(capsys):
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / "library.md").read_text(), re.DOTALL
+    )
+    exec(code, {})
+    assert "x as fast: llama-server -hf" in capsys.readouterr().out
+
+
+def test_the_command_reference_is_up_to_date():
+    assert REFERENCE["PAGE"].read_text("utf-8") == REFERENCE["reference"]()
+
+
+def test_every_command_has_an_example_in_its_help(capsys):
+    for name in (name for name in build_app() if not name.startswith("-")):
+        assert run([name, "--help"]) == 0
+        assert re.search(rf"(?<!Usage: )llamaplan {name}", capsys.readouterr().out), name
