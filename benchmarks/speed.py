@@ -131,6 +131,9 @@ def refusals(folder):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LLAMAPLAN_HOME"] = scratch
+        # As after `pip install`, modules are compiled once and not at every start.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        whole_process("import", "--help")
         print("| What | Measured |\n|---|---|")
         runs = [whole_process("plan", "kimi-k2:Q4_K_M", *OPTIONS) for _ in range(7)]
         assert {status for _, _, status in runs} == {0}

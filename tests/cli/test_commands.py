@@ -59,6 +59,7 @@ def test_the_json_keys_that_are_promised(llamaplan):
             "would be lost",
         ),
         (("machine", "--gpu", "RTX 3090 x4 pcie3"), 2, "input", "cards or lanes"),
+        (("machine", "--gpu", "100000x RTX 3090"), 2, "input", "between 1 and 64"),
         (("tune", "gpt-oss-20b"), 2, "input", "--stand-in"),
         (("tune", "gpt-oss-20b", "--stand-in", *DESK), 2, "input", "cannot take a described"),
         (

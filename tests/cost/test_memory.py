@@ -10,7 +10,13 @@ from memory_cases import RECORD, asked_case, predicted_memory
 from llamaplan.cost import memory_of, resolve
 from llamaplan.domain import Settings
 from llamaplan.engine import EngineRunner, dry_run, probe_build
-from llamaplan.model import catalogue_names, load_model, synthetic_model, write_stand_in
+from llamaplan.model import (
+    catalogue_names,
+    load_model,
+    reported_model,
+    synthetic_model,
+    write_stand_in,
+)
 from llamaplan.workflows.setups import setup_for_running
 
 RECORDED = [json.loads(line) for line in RECORD.read_text().splitlines()]
@@ -117,3 +123,13 @@ def test_r14_recurrent_layers_hold_no_kv_and_windows_stay_short():
     assert hybrid[0].context_mib == pytest.approx(10 * 262144 * 2048 / 2**20 + 62.8, abs=0.1)
     sliding = memory_of(layout_of("gpt-oss-20b:MXFP4", "-c 131072 -fit off", machine_with()))
     assert sliding[0].context_mib == 3072 + 24  # four slots share 1024 window cells
+
+
+def test_an_old_mla_file_gets_the_small_cache_in_ik_alone():
+    model = reported_model("DeepSeek-V3/R1", "Q4_K_M", size_gib=376.65)
+    ik, mainline = (
+        memory_of(layout_of(model, "-c 4096 -fit off", machine_with(), engine))[0].context_mib
+        for engine in ("ik", "llama.cpp")
+    )
+    assert ik == 61 * 4096 * 576 * 2 / 2**20
+    assert mainline > 50 * ik

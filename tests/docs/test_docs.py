@@ -50,6 +50,14 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         assert (page.parent / "".join(target)).exists(), target
 
 
+def test_the_readmes_terminal_output_is_real(capsys):
+    readme = ROOT / "README.md"
+    assert run(examples(readme)[0]) == 0
+    printed = capsys.readouterr().out.splitlines()
+    shown = re.findall(r"```text\n(.*?)```", readme.read_text("utf-8"), re.DOTALL)[0].splitlines()
+    assert [line for line in shown if line not in printed] == []
+
+
 def test_the_library_example_runs(capsys):
     (code,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs" / "library.md").read_text(), re.DOTALL

@@ -66,16 +66,30 @@ def test_a_model_split_between_the_cpu_and_a_vulkan_gpu(
         monkeypatch.setenv(name, value)
     model = write_stand_in(synthetic_model(blocks=2), tmp_path / "moe.gguf", filled=True)
     options = ("--engine", engine_folder, "--ctx", 256, "--prompt", 8, "--output", 2, "--depth", 0)
-    held = ("--", "-ngl", "99", "--n-cpu-moe", "1")
+    # Each kernel takes seconds to compile for the software GPU, and flash attention's longest.
+    held = ("--", "-ngl", "99", "--n-cpu-moe", "1", "-fa", "off")
     _, planned = llamaplan("plan", model, *options, *held)
     assert "dry run confirms" in planned["notes"][0]
     assert [(row["device"], row["weights_mib"] > 1) for row in planned["memory"]] == [
         ("Vulkan0", True),
         ("Host", True),
     ]
-    status, tuned = llamaplan("tune", model, *options, "--runs", 3, "--budget", "90s", *held)
+    status, tuned = llamaplan("tune", model, *options, "--runs", 2, "--budget", "10m", *held)
     assert (status, tuned["verified"]) == (0, True)
     assert [block["expert_devices"] for block in tuned["blocks"]] == [["Host"], ["Vulkan0"]]
+
+
+def test_a_slow_model_is_searched_on_a_slice_and_confirmed_whole(
+    llamaplan, engine_folder, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("llamaplan.workflows.tuning_job._SLOW_RUN_SHARE", 0)
+    model = write_stand_in(synthetic_model(blocks=12), tmp_path / "moe.gguf", filled=False)
+    options = ("--stand-in", "--engine", engine_folder, *QUICK, "--runs", 3, "--budget", "40s")
+    status, result = llamaplan("tune", model, *options)
+    assert (status, result["verified"], result["evidence"]) == (0, True, "rehearsed")
+    sizes = [measurement.model.size_bytes for measurement in list_measurements()]
+    assert set(sizes[:-3]) == {result["model"]["size_bytes"]}
+    assert max(sizes[-3:]) < sizes[0] / 3
 
 
 def test_two_builds_are_one_more_setting(llamaplan, recent_folder, ik_folder, tiny_gguf):

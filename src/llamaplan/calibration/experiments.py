@@ -7,6 +7,8 @@ from llamaplan.domain import ALL_LAYERS, Machine, Model, Override, Request, Sett
 from llamaplan.model import synthetic_model
 
 _WEIGHT_TYPES = ("q4_K", "q8_0", "q6_K", "mxfp4", "iq4_xs", "q5_K")  # the commonest first
+# Short rows are slow to multiply. In a type that few files use, that taints no other.
+_NARROW_TYPE = "q5_1"
 _EXPERTS_ON_CPU = (Override("_exps", "CPU"),)
 
 
@@ -48,9 +50,9 @@ def trials_for(machine: Machine) -> Iterator[Trial]:
     if machine.cpu.numa_nodes > 1:
         on_cpu = replace(on_cpu, numa="distribute")
     wide = {name: _wide_model(machine, name) for name in _WEIGHT_TYPES}
-    thin = synthetic_model(blocks=32, expert_count=16, experts_used=4)
-    attentive = synthetic_model(blocks=6, heads=32, kv_heads=4, head_length=128)
-    flat, deep = _request(512, 0), _request(256, 0, 2048)
+    thin = synthetic_model(blocks=32, expert_count=16, experts_used=4, quant=_NARROW_TYPE)
+    attentive = synthetic_model(blocks=6, heads=32, kv_heads=4, head_length=128, quant=_NARROW_TYPE)
+    flat, deep = _request(min(64 * fast, 512), 0), _request(128, 0, 1024)
 
     for name in _WEIGHT_TYPES[:2]:
         yield Trial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
@@ -59,12 +61,15 @@ def trials_for(machine: Machine) -> Iterator[Trial]:
     if any(not gpu.address for gpu in machine.gpus):
         on_gpu = replace(on_cpu, devices=None, gpu_layers=ALL_LAYERS)
         hybrid = replace(on_gpu, overrides=_EXPERTS_ON_CPU)
-        yield Trial("GPU bandwidth and arithmetic", wide["q4_K"], on_gpu, flat)
+        yield Trial("GPU bandwidth and arithmetic", wide["q4_K"], on_gpu, _request(512, 0))
         yield Trial("GPU cost per layer", thin, on_gpu, _request(64, 0))
         yield Trial("Hops between GPU and CPU", thin, hybrid, _request(64, 0))
-        yield Trial("PCIe from mapped memory", wide["q4_K"], hybrid, flat)
+        yield Trial("PCIe from mapped memory", wide["q4_K"], hybrid, _request(512, 0))
         yield Trial(
-            "PCIe from pinned memory", wide["q4_K"], replace(hybrid, load_mode="none"), flat
+            "PCIe from pinned memory",
+            wide["q4_K"],
+            replace(hybrid, load_mode="none"),
+            _request(512, 0),
         )
         yield Trial("GPU attention", attentive, on_gpu, _request(512, 0, 16384))
     for name in _WEIGHT_TYPES[2:]:

@@ -27,12 +27,12 @@ from llamaplan.domain import Evidence, Point, Probe, Rate, Test
 Runs = Sequence[tuple[Layout, Sequence[Point]]]
 _TESTS: tuple[Test, ...] = ("pp", "tg")
 # A fit that starts far off would take every run for a wild one, so the noise is lowered by steps.
-_NOISE_STEPS = (0.3, 0.04)
+_NOISE_STEPS = (0.3, 0.1, 0.04)
 _READINGS_A_RUN = 3.0  # however many points it has
 _WILD = log(1.3)
 _BEYOND_BOUNDS = 3.0  # the machine's description may itself be wrong
 _LEAST_SIGMA = 0.3
-_TYPE_SIGMA = 0.35
+_TYPE_SIGMA, _ATTENTION_SIGMA = 0.35, 0.6
 _FORM_ERROR, _REPEAT_ERROR = 0.07, 0.03  # what no constant explains: elsewhere, and where measured
 SIGMAS_IN_80_PERCENT = 1.28
 
@@ -89,7 +89,8 @@ def machine_priors(rates: Rates, layouts: Sequence[Layout]) -> dict[str, Prior]:
     for kernel in sorted(kernels | {"flash_attention", "plain_attention"}):
         for test in _TESTS:
             name = type_factor_name(kernel, test)
-            priors[name] = Prior(rates.get(name, 1.0), _TYPE_SIGMA, 0.02, 50.0)
+            sigma = _TYPE_SIGMA if kernel in kernels else _ATTENTION_SIGMA
+            priors[name] = Prior(rates.get(name, 1.0), sigma, 0.02, 50.0)
     return priors
 
 

@@ -7,7 +7,7 @@ from cyclopts import Group, Parameter
 
 from llamaplan.basics.progress import Progress
 from llamaplan.basics.sizes import parse_token_list, parse_tokens
-from llamaplan.domain import Build, Goal, Machine, Workload, WorkloadKind
+from llamaplan.domain import Goal, Machine, Workload, WorkloadKind
 from llamaplan.machine import describe_machine, load_machine
 from llamaplan.workflows.setups import EngineLike, refuse_described, runnable_build, this_machine
 
@@ -70,20 +70,13 @@ class MachineOptions:
             return None
         return self._from(start, engine)
 
-    def for_running(
-        self, engine: EngineLike, *, install: bool, progress: Progress
-    ) -> tuple[Machine | None, Build]:
+    def to_run_on(self, engine: EngineLike, *, install: bool, progress: Progress) -> Machine | None:
         """A run is on this machine, which the options can only narrow or extend."""
         if self.cpu or self.ram or self.machine not in (None, "this"):
             refuse_described()
-        build = runnable_build(engine, install=install, progress=progress)
-        return (None if self == MachineOptions() else self._from("this", build)), build
-
-    def to_run_on(self, engine: EngineLike, *, install: bool, progress: Progress) -> Machine | None:
-        """Without options it fetches no engine, so that bad input is found before an install."""
         if self == MachineOptions():
             return None
-        return self.for_running(engine, install=install, progress=progress)[0]
+        return self._from("this", runnable_build(engine, install=install, progress=progress))
 
     def _from(self, start: str | None, engine: EngineLike) -> Machine:
         base = this_machine(engine) if start == "this" else load_machine(start) if start else None

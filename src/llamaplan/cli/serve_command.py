@@ -12,6 +12,7 @@ from llamaplan.report.layout import BLANK, bullets, command, line, section
 from llamaplan.report.prediction_view import headline
 from llamaplan.workflows.serve import DEFAULT_PORT, LOOPBACK, Serving, check_address
 from llamaplan.workflows.serve import serve as choose_serving
+from llamaplan.workflows.setups import runnable_build
 
 _SHOWN_TUNINGS = 3  # the newest
 
@@ -42,7 +43,8 @@ def serve(
     """
     stated = workload.stated()
     with progress_on_stderr() as progress:
-        here, build = machine.for_running(engine, install=not no_install, progress=progress)
+        here = machine.to_run_on(engine, install=not no_install, progress=progress)
+        build = runnable_build(engine, install=not no_install, progress=progress)
         serving = choose_serving(
             model, flags, machine=here, engine=build, workload=stated, host=host, port=port
         )

@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 from llamaplan.cost.setup import Layout, round_up
-from llamaplan.cost.table import table_of
 from llamaplan.domain import Layer
 from llamaplan.model import row_bytes
 
@@ -20,7 +19,7 @@ def cell_bytes(layout: Layout, layer: Layer) -> int:
         return keys
     width = layer.kv_heads * layer.value_length
     if not layout.flash:  # V is stored transposed, every layer as wide as the widest
-        kinds = table_of(layout.setup.model).layer_kinds
+        kinds = layout.layer_kinds
         width = max(kind.kv_heads * kind.value_length for kind in kinds)
     return keys + _cached_row_bytes(settings.cache_type_v, width)
 

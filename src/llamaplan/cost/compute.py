@@ -13,7 +13,7 @@ from llamaplan.basics.sizes import MIB
 from llamaplan.cost.cache import cell_bytes, layer_cells
 from llamaplan.cost.setup import Layout
 from llamaplan.cost.table import Places, as_places, table_of
-from llamaplan.domain import Layer, Model
+from llamaplan.domain import FLOAT_TYPES, Layer, Model
 
 _HOLES = 1.09
 _HOLES_BESIDE_LOGITS = 0.13  # the logits rarely fit in what the blocks have freed
@@ -79,7 +79,7 @@ def _buffer_bytes(layout: Layout, where: int, role: int, streamed_bytes: float) 
         crosses = _shapes(model).has_ffn_biases and layout.placement.host > 1
         size = streamed_bytes + max(size * _BESIDE_WEIGHTS, streamed_bytes * crosses)
     if role & _MIXER:
-        kinds = table_of(model).layer_kinds
+        kinds = layout.layer_kinds
         size = max(size, *(_mixer_bytes(layout, kind, where) * _HOLES for kind in kinds))
     if role & _MIXER or is_host:
         size += _mask_bytes(layout) * _HOLES
@@ -120,7 +120,7 @@ def _mixer_bytes(layout: Layout, layer: Layer, where: int) -> float:
     if layer.cache == "latent":
         values = 2 * queries + (layer.heads * 128 + 2 * embedding) * layout.flash + 2 * embedding
     else:
-        rotates = layout.settings.cache_type_k.startswith(("q", "iq"))  # one more copy of Q
+        rotates = layout.settings.cache_type_k not in FLOAT_TYPES  # one more copy of Q
         values = (2 + rotates) * queries + 3 * embedding
     size = _VALUE_BYTES * tokens * (values + (not layout.flash) * cells * layer.heads)
     if is_elsewhere:  # a layer's cache is copied over for each micro-batch
@@ -138,13 +138,13 @@ def _converted_cache_bytes(layout: Layout, layer: Layer, where: int) -> float:
         expanded = _VALUE_BYTES * cells * layer.heads * 256  # K and V of every head, for prompts
         return 2.0 * min(expanded, settings.attention_scratch_mib * MIB or expanded)
     is_cuda = where < placement.host and placement.sites[where].device.backend in ("CUDA", "ROCm")
-    if is_cuda and setup.year > 2026.4 and settings.cache_type_k.startswith(("q", "iq")):
+    if is_cuda and setup.year > 2026.4 and settings.cache_type_k not in FLOAT_TYPES:
         return 2.0 * cells * layer.kv_heads * (layer.key_length + layer.value_length)
     return 0.0
 
 
 def _mask_bytes(layout: Layout) -> float:
-    kinds = table_of(layout.setup.model).layer_kinds
+    kinds = layout.layer_kinds
     cells = {k.cache: layer_cells(layout, k) for k in kinds if k.cache not in ("recurrent", "none")}
     # Before mid-2026, the f16 mask of flash attention was a copy beside the f32 one.
     value_bytes = 4 if not layout.flash else 2 if layout.setup.year > 2026.4 else 6

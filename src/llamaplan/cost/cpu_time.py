@@ -14,16 +14,16 @@ from llamaplan.cost.work import (
     attention_flops,
     expert_share,
 )
-from llamaplan.domain import Cpu, Ram, Test
+from llamaplan.domain import FLOAT_TYPES, Cpu, Ram, Test
 
-_USUAL_THREADS, _USUAL_GHZ = 16, 4.0
+_USUAL_THREADS, _USUAL_GHZ, _USUAL_HEAD_LENGTH = 16, 4.0, 128
 _EFFICIENCY_CORE = 0.45  # of a fast core: half the vector width at a lower clock
 _SECOND_THREAD = 0.1  # of a core, for arithmetic
 _DOT_ISAS = ("avx_vnni", "avx512_vnni", "amx", "i8mm")
 _VECTOR_FEATURES = {"AVX2", "AVX512", "NEON", "SVE", "RISCV_V", "VSX", "VXE", "LASX"}
-_FLOATS = ("f32", "f16", "bf16")
 _CODEBOOK = re.compile(r"iq[123]_(xxs|xs|s|m)(_r4)?|iq\d_kt")
 _SIMPLE = re.compile(r"q[458]_[01]|f32")
+_TILED_WHEN_DENSE = ("q8_0", "q4_0", "q5_0", "iq4_nl", *FLOAT_TYPES)  # by llamafile's kernels
 _REPACKED_BY_MAINLINE = ("q4_0", "q4_K", "iq4_nl", "mxfp4")
 # A build without this CPU's vector instructions against a native one, as measured with
 # conda-forge's b9222 on Zen 3: on Q8_0, and on Q4_K_M.
@@ -43,7 +43,7 @@ def is_repacked(layout: Layout, type_name: str) -> bool:
     """Held in a layout for the CPU's tiled kernels, which no GPU kernel reads."""
     settings, build = layout.settings, layout.setup.build
     if build.is_ik:
-        return bool(settings.repack) and type_name not in _FLOATS
+        return bool(settings.repack) and type_name not in FLOAT_TYPES
     has_gpu = any(not site.device.address for site in layout.placement.sites)
     return (
         type_name in _REPACKED_BY_MAINLINE
@@ -99,7 +99,7 @@ class CpuTime:
         # ik unpacks a codebook type once for a whole batch.
         if is_codebook and not (test == "pp" and self.is_ik and self.layout.setup.year > 2025.45):
             return cost * self.rates["cpu_codebook"]
-        return cost * (2 if type_name in _FLOATS and test == "pp" else 1)
+        return cost * (2 if type_name in FLOAT_TYPES and test == "pp" else 1)
 
     def token_weights_s(self, work: DeviceWork) -> tuple[float, float]:
         """The time to read the weights, and the time to multiply them; the two overlap."""
@@ -128,7 +128,10 @@ class CpuTime:
         rate = rates["cpu_token_attention" if tokens == 1 else "cpu_prompt_attention"]
         if self.is_ik and self.layout.flash:
             rate = rate * rates["ik_cpu_attention"]
-        elif self.is_scalar:
+        elif self.layout.flash and tokens == 1:
+            # That kernel pays for each head and cached token, so a short head saves nothing.
+            rate = rate / rates["cpu_flash_token"] * min(layer.key_length / _USUAL_HEAD_LENGTH, 1)
+        if self.is_scalar:
             rate = rate / _SCALAR_SLOWDOWN_SIMPLE
         kind = "flash" if self.layout.flash else "plain"
         cost = rates.get(type_factor_name(f"{kind}_attention", "tg" if tokens == 1 else "pp"), 1.0)
@@ -139,12 +142,13 @@ class CpuTime:
     def batch_matrices_s(self, matrices: Matrices, tokens: float, touched: float) -> float:
         """`tokens` pass through each matrix that is touched."""
         rates = self.rates
-        if self.is_ik:
-            tiling = rates["ik_cpu_matrix"]
-        else:
-            tiling = (
-                rates["cpu_tiled_matrix"] if is_repacked(self.layout, matrices.type_name) else 1
-            )
+        name = matrices.type_name
+        is_tiled = is_repacked(self.layout, name) or (
+            name in _TILED_WHEN_DENSE and not matrices.is_expert
+        )
+        tiling = (
+            rates["ik_cpu_matrix"] if self.is_ik else rates["cpu_tiled_matrix"] if is_tiled else 1
+        )
         # Tiles gain nothing on a token or two.
         gain = tiling ** (tokens / (tokens + rates["cpu_half_tokens"]))
         cycles = 2 * matrices.weights * touched * tokens / (rates["cpu_matrix"] * gain)

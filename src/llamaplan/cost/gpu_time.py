@@ -3,10 +3,9 @@
 from llamaplan.cost.constants import Rates, slower_of
 from llamaplan.cost.setup import NEWEST_YEAR, Layout
 from llamaplan.cost.work import Attention, DeviceWork, Matrices, attended, attention_flops
-from llamaplan.domain import Device
+from llamaplan.domain import FLOAT_TYPES, Device
 
 _USUAL_GPU_GHZ, _USUAL_HOST_GHZ = 2.0, 4.0
-_UNQUANTIZED = ("f16", "bf16", "f32")
 # When each engine gained a faster path, as a year: (llama.cpp, ik_llama.cpp).
 _GROUPED_ATTENTION = (2025.15, 2025.33)
 _ROUTING_ON_DEVICE = (2025.3, 2025.3)
@@ -78,7 +77,7 @@ class GpuTime:
     def _reads_cache_per_head(self, attention: Attention) -> bool:
         if attention.layer.cache == "latent":
             return False
-        is_quantized = self.layout.settings.cache_type_k not in _UNQUANTIZED
+        is_quantized = self.layout.settings.cache_type_k not in FLOAT_TYPES
         return is_quantized or not self.layout.flash or self._predates(_GROUPED_ATTENTION)
 
     def batch_matrices_s(self, matrices: Matrices, tokens: float, touched: float) -> float:

@@ -25,7 +25,7 @@ def layer_loads(
     model, table = setup.model, table_of(setup.model)
     layout = Layout(setup, settings, Placement(sites, b"", b"", context))
     loads = table.bytes_by_layer(~table.is_input & (~table.is_mtp | settings.mtp))
-    caches = np.array([layer_cache_bytes(layout, kind) for kind in table.layer_kinds])
+    caches = np.array([layer_cache_bytes(layout, kind) for kind in layout.layer_kinds])
     loads[: table.run_blocks] += caches[table.layer_kind]
     allowance = 4.0 * settings.ubatch * (_widest_ffn(model) + 2 * model.embedding_length)
     loads[-1] += max(4.0 * settings.ubatch * model.vocab_size - allowance, 0)

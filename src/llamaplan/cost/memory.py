@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from llamaplan.basics.sizes import MIB
-from llamaplan.cost.cache import cell_bytes, checkpoint_bytes, layer_cache_bytes
+from llamaplan.cost.cache import checkpoint_bytes, layer_cache_bytes
 from llamaplan.cost.compute import compute_bytes
 from llamaplan.cost.placing import place
 from llamaplan.cost.setup import Layout, Setup
@@ -73,7 +73,7 @@ def weight_bytes(layout: Layout) -> list[float]:
 def cache_bytes(layout: Layout) -> list[float]:
     model, placement = layout.setup.model, layout.placement
     table = table_of(model)
-    sizes = np.array([layer_cache_bytes(layout, kind) for kind in table.layer_kinds], dtype=float)
+    sizes = np.array([layer_cache_bytes(layout, kind) for kind in layout.layer_kinds], dtype=float)
     by_block = sizes[table.layer_kind]
     # Since mid-2026 llama.cpp gives GLM's MTP block a cache even when it skips its weights.
     setup = layout.setup
@@ -84,10 +84,6 @@ def cache_bytes(layout: Layout) -> list[float]:
         places = np.full_like(places, placement.host)
     by_place: list[float] = np.bincount(places, by_block, placement.host + 1).tolist()
     return by_place
-
-
-def bytes_per_context_token(layout: Layout) -> int:
-    return sum(cell_bytes(layout, layer) for layer in layout.setup.model.layers)
 
 
 def _driver_mib(device: Device) -> float:

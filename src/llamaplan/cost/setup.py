@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
-from llamaplan.domain import Build, Machine, Model, Placement, Settings
+from llamaplan.cost.table import table_of
+from llamaplan.domain import Build, Layer, Machine, Model, Placement, Settings
 
 NEWEST_YEAR = 2026.9
+MLA_ROPE_LENGTH = 64
 _SERVER_AUTO_SLOTS = 4
 _CUDA_FLASH_TYPES = ("f16", "bf16", "q8_0", "q4_0")
 
@@ -37,6 +39,16 @@ class Layout:
     setup: Setup
     settings: Settings
     placement: Placement
+
+    @cached_property
+    def layer_kinds(self) -> list[Layer]:
+        """ik caches the latent alone even of MLA files from before llama.cpp could."""
+        model = self.setup.model
+        kinds, rank = table_of(model).layer_kinds, model.metadata.get("attention.kv_lora_rank")
+        if not (self.setup.build.is_ik and self.settings.mla_mode and isinstance(rank, int)):
+            return kinds
+        length = rank + MLA_ROPE_LENGTH
+        return [Layer("latent", k.heads, 1, length) if k.cache == "full" else k for k in kinds]
 
     @cached_property
     def slots(self) -> int:

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from llamaplan.cost.cache import cell_bytes
-from llamaplan.cost.setup import Layout
+from llamaplan.cost.setup import MLA_ROPE_LENGTH, Layout
 from llamaplan.cost.table import Use, as_places, table_of
 from llamaplan.domain import Layer
 
-_MLA_ROPE_LENGTH = 64
 _MLA_HEAD = 256  # an expanded head's K without RoPE, and its V
 
 
@@ -77,7 +76,7 @@ def work_of(layout: Layout) -> list[DeviceWork]:
 
 def _add_attention(layout: Layout, work: list[DeviceWork]) -> None:
     table, host = table_of(layout.setup.model), layout.placement.host
-    kinds = table.layer_kinds
+    kinds = layout.layer_kinds
     owners = as_places(layout.placement.layer_places)[: table.run_blocks].astype(int)
     counts = np.bincount(owners * len(kinds) + table.layer_kind)
     for key in np.flatnonzero(counts).tolist():
@@ -111,10 +110,10 @@ def attention_flops(layout: Layout, layer: Layer, tokens: int, cells: float) -> 
     """For a batch of tokens against the cached ones, in one layer."""
     if layer.cache != "latent":
         return 2.0 * layer.heads * (layer.key_length + layer.value_length) * tokens * cells
-    rank = layer.key_length - _MLA_ROPE_LENGTH
+    rank = layer.key_length - MLA_ROPE_LENGTH
     if layout.setup.build.is_ik and layout.settings.mla_mode > 1 and tokens > 1:
         # For prompts, ik expands the latents into plain K and V, once for each batch.
         return (
-            2.0 * layer.heads * cells * (tokens * (_MLA_HEAD + _MLA_ROPE_LENGTH) + rank * _MLA_HEAD)
+            2.0 * layer.heads * cells * (tokens * (_MLA_HEAD + MLA_ROPE_LENGTH) + rank * _MLA_HEAD)
         )
     return 2.0 * layer.heads * (layer.key_length + rank) * tokens * cells

@@ -4,7 +4,15 @@ from llamaplan.domain.build import Build, Dialect, Family
 from llamaplan.domain.errors import DoesNotFitError, EngineError, InputError, LlamaplanError
 from llamaplan.domain.machine import Backend, Cpu, Device, Machine, Ram, VectorIsa
 from llamaplan.domain.measurement import Measurement, Outcome, Point, Run, Source
-from llamaplan.domain.model import CacheKind, Layer, MetadataValue, Model, Tensor, TypeSource
+from llamaplan.domain.model import (
+    FLOAT_TYPES,
+    CacheKind,
+    Layer,
+    MetadataValue,
+    Model,
+    Tensor,
+    TypeSource,
+)
 from llamaplan.domain.placement import HOST, NOT_LOADED, Placement, Site
 from llamaplan.domain.prediction import (
     BlockPlace,
@@ -34,6 +42,7 @@ from llamaplan.domain.workload import Goal, Probe, Request, Test, Workload, Work
 
 __all__ = [
     "ALL_LAYERS",
+    "FLOAT_TYPES",
     "HOST",
     "NOT_LOADED",
     "Backend",

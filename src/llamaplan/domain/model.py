@@ -11,6 +11,7 @@ CacheKind = Literal["full", "window", "latent", "recurrent", "none"]
 # Where the tensor types came from: a real header, a known file's recipe, the quantizer's
 # own rules, or a mix scaled to a known size.
 TypeSource = Literal["header", "recipe", "rules", "guessed"]
+FLOAT_TYPES = ("f32", "f16", "bf16")  # every other tensor or cache type is quantized
 MetadataValue = int | float | bool | str | tuple[int | float | bool | str, ...]
 
 

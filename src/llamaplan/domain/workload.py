@@ -25,6 +25,11 @@ class Probe:
     tokens: int
     depth: int = 0
 
+    @property
+    def label(self) -> str:
+        """As llama-bench writes it."""
+        return f"{self.test}{self.tokens}" + f" @ d{self.depth}" * bool(self.depth)
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

@@ -66,6 +66,8 @@ def _entries(text: str) -> list[str]:
 
 def _take_gpus(phrase: Phrase) -> list[GpuSpec]:
     count = phrase.take_leading_count("devices")
+    if crowd := phrase.take(r"^\s*(\d{4,}) ?x +(?=[a-z]|\d{4})"):  # not the 3090 of "3090 x 2"
+        count = int(phrase.checked(float(crowd[0]), "devices"))
     if count is None and (bare := phrase.take(r"^\s*(\d{1,2}) (?=[a-z]|\d{4})(?![gt]i?b)")):
         count = int(phrase.checked(int(bare[0]), "devices"))
     spec = _take_figures(phrase)

@@ -24,6 +24,7 @@ def catalogue_names() -> list[str]:
     return list(own_names())
 
 
+@lru_cache(maxsize=256)  # the cost model's caches are keyed by a model's identity
 def load_from_catalogue(name: str, typed_quant: str | None) -> Model:
     entry = find_entry(name)
     quant = resolve_quant(typed_quant or entry.default_quant, _quants(entry), entry.name)
@@ -36,7 +37,7 @@ def load_from_catalogue(name: str, typed_quant: str | None) -> Model:
 
 def catalogue_quants(name: str) -> list[str]:
     entry = find_entry(name)
-    return sorted(_quants(entry), key=lambda q: _model(entry, _usual_file(entry, q)).size_bytes)
+    return sorted(_quants(entry), key=lambda q: load_from_catalogue(entry.name, q).size_bytes)
 
 
 def catalogue_shape(model: Model) -> str | None:

@@ -8,7 +8,7 @@ from llamaplan.cost import Layout, Timing
 from llamaplan.cost.cpu_time import lacks_vector_code
 from llamaplan.cost.memory import server_cache_mib
 from llamaplan.cost.resolve import has_own_placement, is_fitting
-from llamaplan.domain import HOST, Build, DeviceMemory, Probe, Request, Settings
+from llamaplan.domain import FLOAT_TYPES, HOST, Build, DeviceMemory, Probe, Request, Settings
 from llamaplan.flags import flag_groups
 from llamaplan.flags.options import UNMODELLED_MEMORY_FLAGS
 from llamaplan.flags.render import accepts
@@ -16,7 +16,6 @@ from llamaplan.planning.rule_checks import rule_warnings
 
 _TIGHT_MIB = 200
 _CLEARLY_FASTER = 1.25
-_FLOAT_CACHES = ("f16", "bf16", "f32")
 
 
 def warnings_for(timing: Timing, memory: Sequence[DeviceMemory], request: Request) -> list[str]:
@@ -91,7 +90,7 @@ def _cache(layout: Layout) -> Iterator[str]:
             "Use f16, q8_0 or q4_0 for both."
         )
     elif (
-        (k != v or k not in (*_FLOAT_CACHES, "q8_0", "q4_0"))
+        (k != v or k not in (*FLOAT_TYPES, "q8_0", "q4_0"))
         and layout.placement.sites
         and not is_latent
     ):
@@ -104,7 +103,7 @@ def _cache(layout: Layout) -> Iterator[str]:
 
 def load_blockers(layout: Layout) -> Iterator[str]:
     k, v = layout.settings.cache_type_k, layout.settings.cache_type_v
-    if v not in _FLOAT_CACHES and not layout.flash:
+    if v not in FLOAT_TYPES and not layout.flash:
         yield "A quantized V cache needs flash attention, so the engine will not load. Add -fa on."
     is_latent = any(layer.cache == "latent" for layer in layout.setup.model.layers)
     if is_latent and k != v and layout.setup.build.dialect == "load-mode":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llamaplan.cost.sites import listed_sites
-from llamaplan.domain import Site
+from llamaplan.domain import FLOAT_TYPES, Site
 from llamaplan.planning.brief import Brief
 
 _MICRO_BATCHES = (128, 256, 512, 1024, 2048, 4096, 8192)
@@ -99,9 +99,11 @@ def _work_knobs(brief: Brief, searching: bool) -> Iterator[Knob]:
     if cpu.numa_nodes > 1:
         yield Knob("numa", ("distribute", None))
 
-    pairs = [(True, name) for name in brief.cache_types] + [(False, "f16")]
+    # Flash attention and the cache type; None leaves the type as it is held.
+    pairs: list[tuple[bool, str | None]] = [(True, name) for name in brief.cache_types]
+    pairs.append((False, "f16"))
     if brief.held_fields & {"cache_type_k", "cache_type_v"}:
-        pairs = [(True, None), *[(False, None)] * (held.cache_type_v in ("f16", "bf16", "f32"))]  # type: ignore[list-item]
+        pairs = [(True, None), *[(False, None)] * (held.cache_type_v in FLOAT_TYPES)]
     if "flash_attention" in brief.held_fields:
         pairs = [pair for pair in pairs if pair[0] == held.flash_attention]
     yield Knob("attention", tuple(pairs))

@@ -132,7 +132,9 @@ class Placer:
         table = self.table
         loads = table.bytes_by_layer(~(table.is_expert | table.is_input | table.is_mtp))
         if self.empty.settings.kv_offload:
-            caches = np.array([layer_cache_bytes(self.empty, kind) for kind in table.layer_kinds])
+            caches = np.array(
+                [layer_cache_bytes(self.empty, kind) for kind in self.empty.layer_kinds]
+            )
             loads[: table.run_blocks] += caches[table.layer_kind]
         return loads
 

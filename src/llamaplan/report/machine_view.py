@@ -7,7 +7,6 @@ from llamaplan.basics.sizes import short_duration
 from llamaplan.domain import Machine
 from llamaplan.machine import summary
 from llamaplan.report.layout import BLANK, bullets, gib, line, speed, table
-from llamaplan.report.sweep_view import test_label
 from llamaplan.workflows.calibrate import Calibration
 
 
@@ -59,7 +58,7 @@ def calibration_view(result: Calibration) -> RenderableType:
     rows = [
         (
             reading.purpose * (index == 0 or reading.purpose != result.readings[index - 1].purpose),
-            test_label(reading.point),
+            reading.point.probe.label,
             *map(speed, (reading.point.tps, reading.shipped_tps, reading.fitted_tps)),
         )
         for index, reading in enumerate(result.readings)

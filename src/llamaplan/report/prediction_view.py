@@ -94,8 +94,8 @@ def _speeds(result: Prediction) -> RenderableType:
     ]
     request = result.request
     times = (
-        f"A prompt of {request.prompt_tokens:,} tokens gets its first token after "
-        f"{short_duration(result.first_token_s)}, and all {request.output_tokens:,} after "
+        f"{request.prompt_tokens:,} tokens in: first token after "
+        f"{short_duration(result.first_token_s)}; {request.output_tokens:,} out: done after "
         f"{short_duration(result.request_s)}."
     )
     headings = ("depth", "pp", "80% range", "tg", "80% range", "ceiling", "evidence")
@@ -138,7 +138,7 @@ def _time(result: Prediction) -> RenderableType:
         for share in (s for s in result.time_shares if s.test == test):
             part = share.ms_per_token * rate.tps / 1000
             if part >= 0.03:
-                rows.append((test, share.part, f"{share.ms_per_token:.3g}", f"{part:.0%}"))
+                rows.append((test, share.part, speed(share.ms_per_token), f"{part:.0%}"))
     return section(
         "Where a token's time goes (predicted)",
         table(("", "", "ms", "share"), rows, left=2),

@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import GIB
-from llamaplan.domain import Point, Series, Sweep
+from llamaplan.domain import Series, Sweep
 from llamaplan.machine import summary
 from llamaplan.report.layout import BLANK, bullets, line, section, table
 from llamaplan.report.tuning_view import with_spread
@@ -45,11 +45,6 @@ def _by_depth(series: Series) -> RenderableType:
     return section(series.label, table(headings, rows, left=0))
 
 
-def test_label(point: Point) -> str:
-    probe = point.probe
-    return f"{probe.test}{probe.tokens}" + f" @ d{probe.depth}" * bool(probe.depth)
-
-
 def _by_series(result: Sweep) -> RenderableType:
     firsts = {point.probe: point.tps for point in result.series[0].points}
     rows = []
@@ -58,5 +53,5 @@ def _by_series(result: Sweep) -> RenderableType:
             is_compared = series is not result.series[0] and point.probe in firsts
             difference = f"{point.tps / firsts[point.probe] - 1:+.1%}" if is_compared else ""
             head = ("", "") if index else (series.label, f"{series.model.size_bytes / GIB:.2f}")
-            rows.append((*head, test_label(point), with_spread(point), difference))
+            rows.append((*head, point.probe.label, with_spread(point), difference))
     return table(("", "GiB", "test", "t/s", "vs first" * (len(result.series) > 1)), rows)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -17,8 +16,6 @@ from llamaplan.workflows.setups import EngineLike, given_build, installed_build,
 
 THIS = "this"
 _FIRST_MODEL = ("qwen3-30b-a3b", "Q4_K_M")
-# The cost model's caches are keyed by a model's identity, so each is built once.
-_catalogue_model = lru_cache(maxsize=256)(load_from_catalogue)
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Shelf:
         if name in self.files:
             return self.files[name]
         entry = _catalogue_entry(name)
-        return _catalogue_model(entry.name, quant or entry.default_quant)
+        return load_from_catalogue(entry.name, quant or entry.default_quant)
 
     def quants(self, name: str) -> list[Model]:
         """Smallest first."""

@@ -15,7 +15,7 @@ from llamaplan.workflows.measuring import file_to_run, record, warn_beforehand
 from llamaplan.workflows.predictors import predictor_for
 from llamaplan.workflows.setups import EngineLike, refuse_described, runnable_build, this_machine
 
-_REPETITIONS = 3
+_REPETITIONS = 5
 _TOKENS_SHARE = 0.7  # of a trial's time; writing and loading take the rest
 
 

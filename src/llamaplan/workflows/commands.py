@@ -8,14 +8,25 @@ from llamaplan.domain import Build, Model, RemoteCommand
 from llamaplan.engine import program
 from llamaplan.flags import server_flags
 
+_SEEING_ARCHITECTURES = ("gemma3", "gemma4", "llama4", "mistral3", "qwen35", "qwen2vl", "qwen3vl")
+
 
 def server_command(layout: Layout, model_words: tuple[str, ...] | None = None) -> tuple[str, ...]:
     setup = layout.setup
+    words = model_words or model_flags(setup.model, setup.build)
     return (
         _server(setup.build),
-        *(model_words or model_flags(setup.model, setup.build)),
+        *words,
+        *["--no-mmproj"] * (words[0] == "-hf" and _would_fetch_projector(layout)),
         *server_flags(layout.settings, setup.build),
     )
+
+
+def _would_fetch_projector(layout: Layout) -> bool:
+    """With -hf, the server also loads a repo's vision projector, which nobody has counted."""
+    settings = layout.settings
+    is_decided = settings.mmproj or any("mmproj" in word for word in settings.extra)
+    return layout.setup.model.architecture.startswith(_SEEING_ARCHITECTURES) and not is_decided
 
 
 def _server(build: Build) -> str:

@@ -1,11 +1,20 @@
 """A layout, told in full: memory, speeds, the command and what to watch for."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, Timing, memory_of
 from llamaplan.cost.table import table_of
-from llamaplan.domain import NOT_LOADED, BlockPlace, ModelInfo, Prediction, Request, Speed
+from llamaplan.domain import (
+    FLOAT_TYPES,
+    NOT_LOADED,
+    BlockPlace,
+    ModelInfo,
+    Prediction,
+    Request,
+    Speed,
+)
 from llamaplan.flags import environment
 from llamaplan.planning import warnings_for
 from llamaplan.planning.bottleneck import bottleneck, time_shares
@@ -53,9 +62,23 @@ def prediction_of(
     )
 
 
+def with_speed(prediction: Prediction, speed: tuple[Speed, ...]) -> Prediction:
+    """Measured speeds in place of the predicted. The parts of the time keep their shares."""
+    shares = (
+        replace(
+            s,
+            ms_per_token=s.ms_per_token
+            * getattr(prediction.speed[-1], s.test).tps
+            / getattr(speed[-1], s.test).tps,
+        )
+        for s in prediction.time_shares
+    )
+    return replace(prediction, speed=speed, time_shares=tuple(shares))
+
+
 def _notes(layout: Layout) -> Iterator[str]:
     types = dict.fromkeys((layout.settings.cache_type_k, layout.settings.cache_type_v))
-    if types.keys() - {"f16", "bf16", "f32"}:
+    if types.keys() - set(FLOAT_TYPES):
         yield f"The KV cache is quantized to {'/'.join(types)}, which costs a little quality."
 
 

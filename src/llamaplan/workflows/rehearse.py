@@ -36,12 +36,13 @@ from llamaplan.workflows.briefs import brief_for
 from llamaplan.workflows.given_flags import FlagsLike, Given, read_flags
 from llamaplan.workflows.measuring import file_to_run, record, slice_room_bytes, warn_beforehand
 from llamaplan.workflows.predict import request_for
-from llamaplan.workflows.predictions import prediction_of
+from llamaplan.workflows.predictions import prediction_of, with_speed
 from llamaplan.workflows.predictors import predictor_for
 from llamaplan.workflows.setups import EngineLike, ModelLike, setup_for_running, with_companions
 
-_REPETITIONS = 3
+_REPETITIONS, _MOST_REPETITIONS = 3, 12
 _MEASURING_S = 75.0  # what lengths that the user leaves open are cut to
+_REPEATING_S = 40.0  # short runs are repeated more, since a noisy machine needs the samples
 _PATIENCE, _GRACE_S = 20, 120.0
 # What a slice cannot show, in log speed: a part for any slice, and one for a thin one.
 _SLICE_ERROR, _THIN_SLICE_ERROR, _FEWER_EXPERTS_ERROR = 0.05, 0.2, 0.12
@@ -87,12 +88,11 @@ def rehearse(
         for row in prediction.speed
     )
     return replace(
-        prediction,
-        speed=speed,
+        with_speed(prediction, speed),
         warnings=tuple(
             dict.fromkeys((*unplanned, *given.warnings, *missing, *spoilers, *prediction.warnings))
         ),
-        notes=(*_notes(piece, wanted, request), *prediction.notes),
+        notes=(*_notes(piece, wanted, request, len(run.points[0].samples_tps)), *prediction.notes),
     )
 
 
@@ -152,9 +152,12 @@ def _measure(
     probes = all_probes(
         replace(request, output_tokens=min(capped.output_tokens, max(short.output_tokens, 32)))
     )
-    expected_s = load_s + run_seconds(seconds, probes, _REPETITIONS)
+    repetitions = min(
+        max(int(_REPEATING_S / sum(map(seconds, probes))), _REPETITIONS), _MOST_REPETITIONS
+    )
+    expected_s = load_s + run_seconds(seconds, probes, repetitions)
     progress(Update("Measuring the slice", seconds_left=expected_s))
-    return request, run(probes, _REPETITIONS, expected_s)
+    return request, run(probes, repetitions, expected_s)
 
 
 def _rate(point: Point, piece: Slice, ceiling: float | None) -> Rate:
@@ -166,11 +169,11 @@ def _rate(point: Point, piece: Slice, ceiling: float | None) -> Rate:
     return Rate(tps, tps / width, tps * width, "rehearsed", ceiling)
 
 
-def _notes(piece: Slice, wanted: Request, request: Request) -> list[str]:
+def _notes(piece: Slice, wanted: Request, request: Request, repetitions: int) -> list[str]:
     experts = f" and {piece.expert_count} of their experts" if piece.expert_count else ""
     notes = [
         f"Rehearsed with random weights on {len(piece.blocks)} of {piece.whole.block_count} "
-        f"blocks{experts} ({piece.model.size_bytes / GIB:.1f} GiB), {_REPETITIONS} repetitions."
+        f"blocks{experts} ({piece.model.size_bytes / GIB:.1f} GiB), {repetitions} repetitions."
     ]
     if request != wanted:
         notes.append(

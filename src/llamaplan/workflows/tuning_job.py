@@ -41,6 +41,7 @@ from llamaplan.workflows.predictors import predictor_for
 from llamaplan.workflows.setups import with_companions
 
 _SLOW_RUN_SHARE = 1 / 25  # of the budget: a model whose shortest run takes longer is sliced
+_LOADS_TO_CONFIRM = 20  # three rounds of three rivals and a check, in half the budget
 _WORTH_SLICING = 0.3  # the most that a slice may be of the whole
 
 
@@ -110,6 +111,11 @@ def start_search(
     own = _own_baseline(job, arena.brief, warnings)
     warnings += warn_beforehand([plan.layout for plan in arena.plans], progress)
     model = arena.brief.setup.model
+    if (needed_s := _LOADS_TO_CONFIRM * load_seconds(model.size_bytes)) > max(budget_s, 60):
+        warnings.append(
+            f"This model loads so slowly that a verdict may need --budget {needed_s / 60:.0f}m."
+        )
+        progress(Update(f"Warning: {warnings[-1]}", lasting=True))
     files = {model: file_to_run(model, scratch, progress, stand_in=job.stand_in)}
     search_id = search_id or store.start_search(job.key, encode(beginning))
     engine = EngineRunner(files, text)
@@ -209,7 +215,8 @@ def _add_screener(
     brief, model = gate.arena.brief, gate.arena.brief.setup.model
     *_, shortest = shorter_requests(brief.request)
     timing = Timing(gate.arena.plans[0].layout, brief.rates)
-    run_s = load_seconds(model.size_bytes) + run_seconds(timing.seconds, all_probes(shortest))
+    reading_s = load_seconds(model.size_bytes) - load_seconds(0)  # a slice starts no faster
+    run_s = reading_s + run_seconds(timing.seconds, all_probes(shortest))
     if run_s <= budget_s * _SLOW_RUN_SHARE:
         return []
     room = min(

@@ -12,7 +12,7 @@ from llamaplan.tuning.arena import Candidate
 from llamaplan.tuning.confirmation import Confirmation
 from llamaplan.tuning.verdict import engine_notes, judged, rows_of, short_label, trials_of
 from llamaplan.workflows.commands import server_command
-from llamaplan.workflows.predictions import prediction_of
+from llamaplan.workflows.predictions import prediction_of, with_speed
 from llamaplan.workflows.predictors import predictor_for
 from llamaplan.workflows.tuning_job import StartedSearch
 
@@ -50,7 +50,9 @@ def tuning_of(
     baseline = confirmation.reference or search.baselines[0]
     tuning = Tuning(
         winner=replace(
-            prediction, speed=speed, warnings=tuple(dict.fromkeys(warnings)), notes=tuple(notes)
+            with_speed(prediction, speed),
+            warnings=tuple(dict.fromkeys(warnings)),
+            notes=tuple(notes),
         ),
         goal=gate.arena.brief.goal,
         gain=gain,

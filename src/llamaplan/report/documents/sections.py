@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from llamaplan.domain import Point, Prediction, Probe, Rate, Request
+from llamaplan.domain import Point, Prediction, Rate, Request
 from llamaplan.flags import shell_line
 from llamaplan.report.documents.blocks import Block, Code, Fact, Facts, Heading, Mark, Table
 from llamaplan.report.layout import gib, speed
@@ -19,11 +19,6 @@ NO_QUALITY = "The quality of the answers, and several requests at once."
 STAND_IN = "The real weights: a stand-in with the same shapes and types ran in their place."
 
 
-def _probe_label(probe: Probe) -> str:
-    """As llama-bench writes it."""
-    return f"{probe.test}{probe.tokens}" + (f" @ d{probe.depth}" if probe.depth else "")
-
-
 def measured(point: Point) -> str:
     digits = 2 if point.tps >= 1 else 4
     spread = "" if point.sd_tps is None else f" ± {point.sd_tps:.{digits}f}"
@@ -31,7 +26,7 @@ def measured(point: Point) -> str:
 
 
 def measured_table(points: Iterable[Point]) -> Table:
-    return Table(("test", "t/s"), tuple((_probe_label(p.probe), measured(p)) for p in points))
+    return Table(("test", "t/s"), tuple((p.probe.label, measured(p)) for p in points))
 
 
 def measured_mark(series: str, point: Point) -> Mark:
