@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llamaplan.domain import InputError
-from llamaplan.machine import describe_machine, machine_key, search_parts, summary
+from llamaplan.machine import change_machine, describe_machine, machine_key, search_parts, summary
 
 
 def gpus(*texts, **parts):
@@ -247,3 +247,12 @@ def test_summary_and_search():
     )
     assert search_parts("gpu", "3090") == ["RTX 3090", "RTX 3090 Ti"]
     assert search_parts("cpu", "epyc 917", limit=1) == ["AMD EPYC 9175F"]
+
+
+def test_a_mac_takes_a_card_only_over_rpc():
+    mac = describe_machine(cpu="M3 Ultra", ram="256GB")
+    with pytest.raises(InputError, match="cannot drive a card"):
+        change_machine(mac, "gpu+=RTX 3090")
+    with pytest.raises(InputError, match="cannot drive a card"):
+        describe_machine(cpu="M3 Ultra", gpus=["RTX 3090"])
+    assert len(change_machine(mac, "rpc+=10.0.0.2:50052 RTX 3090 10GbE").gpus) == 2

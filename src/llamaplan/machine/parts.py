@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
-from llamaplan.domain import Cpu, Device, Machine, Ram
+from llamaplan.domain import Cpu, Device, InputError, Machine, Ram
 from llamaplan.machine.phrase import check_device_count
 
 WHOLE = ""  # in `assumed`: the whole part is a guess
@@ -42,6 +42,12 @@ class Parts:
 def assemble(parts: Parts, *, name: str = "", is_local: bool = False) -> Machine:
     devices = (*parts.remotes, *parts.gpus)
     check_device_count(len(devices))
+    cards = [gpu.value.name for gpu in parts.gpus if not gpu.value.unified]
+    if cards and parts.cpu.value.name.startswith("Apple M") and not is_local:
+        raise InputError(
+            f"A Mac with an {parts.cpu.value.name} cannot drive a card ({cards[0]}). Name another "
+            f'CPU, or put the card in a second host: --rpc "10.0.0.2:50052 {cards[0]} 10GbE".'
+        )
     labelled: list[tuple[str, str, Part[Cpu] | Part[Ram] | Part[Device]]] = [
         ("cpu", "CPU", parts.cpu),
         ("ram", "RAM", parts.ram),
