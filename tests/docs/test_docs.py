@@ -21,16 +21,19 @@ def examples(page):
     text = page.read_text("utf-8").replace("\\\n", " ")
     blocks = re.findall(r"^```\w*\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     blocks += re.findall(r"^    (llamaplan .*)", text, re.MULTILINE)
-    found = re.findall(
-        r"(?:^|\$ |&& )(?:\.venv/bin/)?llamaplan ([^>&|\n]*)", "\n".join(blocks), re.MULTILINE
-    )
+    command = r'(?:^|\$ |&& )(?:\.venv/bin/)?llamaplan ((?:"[^"]*"|[^<>&|\n])*)'
+    found = re.findall(command, "\n".join(blocks), re.MULTILINE)
     return [shlex.split(line, comments=True) for line in found]
 
 
 def needs_the_readers_own(words):
     text = " ".join(words)
     return (
-        bool(re.search(r"\.gguf(?! -)|^\w+ \w+\.gguf|\$\(|~/|\.(md|txt|log)\b|[0-9a-f]{8}", text))
+        bool(
+            re.search(
+                r"\.gguf(?! -)|^\w+ \w+\.gguf|^import - |\$\(|~/|\.(md|txt|log)\b|[0-9a-f]{8}", text
+            )
+        )
         and "tests/" not in text
     )
 

@@ -75,7 +75,12 @@ def evolve(
     workload: options.WorkloadOptions = options.USUAL_WORKLOAD,
     flags: options.EngineFlags = (),
 ) -> None:
-    """Try build options and patches on a copy of your engine's source."""
+    """Try build options and patches on a copy of your engine's source.
+
+    For example:
+
+        llamaplan evolve m.gguf --source src --build ./build.sh --patch idea.patch
+    """
     if file and proposer is None:
         raise InputError("--file names what a proposer may change. Add --proposer, or use --patch.")
     proposing = None

@@ -32,7 +32,9 @@ def transaction(path: Path, *, writing: bool) -> Iterator[sqlite3.Connection]:
         if writing:
             path.parent.mkdir(parents=True, exist_ok=True)
         target = path if writing or path.exists() else ":memory:"
-        with closing(sqlite3.connect(target, _BUSY_WAIT_S, isolation_level=None)) as connection:
+        with closing(
+            sqlite3.connect(target, timeout=_BUSY_WAIT_S, isolation_level=None)
+        ) as connection:
             must_migrate = _version(connection, path) < VERSION
             connection.execute("BEGIN IMMEDIATE" if writing or must_migrate else "BEGIN")
             if must_migrate:
