@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from llamaplan.domain import ALL_LAYERS, Machine, Model, Override, Request, Settings
 from llamaplan.model import synthetic_model
 
-_WEIGHT_TYPES = ("q4_K", "q8_0", "q6_K", "mxfp4", "iq4_xs", "q5_K")  # the commonest first
+# The commonest first. Files hold mxfp4 in their experts alone, and so does its stand-in.
+_WEIGHT_TYPES = ("q4_K", "q8_0", "q6_K", "MXFP4_MOE", "iq4_xs", "q5_K")
 # Short rows are slow to multiply. In a type that few files use, that taints no other.
 _NARROW_TYPE = "q5_1"
 _EXPERTS_ON_CPU = (Override("_exps", "CPU"),)
