@@ -37,7 +37,7 @@ from llamaplan.workflows.setups import setup_for_running
 GRID = Path(__file__).parent / "data" / "real_grid.json"
 MODEL = slice_model(load_model("granite-3.1-1b-a400m:Q8_0"), range(6), vocab_size=12288)
 WORKLOAD = Workload("chat", 1024, 320, 64, (320,))
-SAMPLES, SEEDS = 3, 20
+SAMPLES, SEEDS = 4, 20
 
 
 def arena_for(setup):
@@ -56,14 +56,18 @@ def flags_of(candidate):
 
 
 def record(engine):
+    """In shuffled passes: samples taken back to back would share the machine's slow minutes."""
     setup = setup_for_running(MODEL, None, engine)
-    arena, runs = arena_for(setup), {}
+    arena, runs, rng = arena_for(setup), defaultdict(lambda: ([], [])), random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
         runner = EngineRunner({MODEL: write_stand_in(MODEL, Path(scratch) / "m.gguf", filled=True)})
         candidates = everything(arena)
-        for candidate in random.Random(0).sample(candidates, len(candidates)):
-            run = runner.measure(candidate.layout, arena.brief.probes, SAMPLES, 300)
-            runs[flags_of(candidate)] = [point.samples_tps for point in run.points] or run.outcome
+        for _ in range(SAMPLES):
+            for candidate in rng.sample(candidates, len(candidates)):
+                run = runner.measure(candidate.layout, arena.brief.probes, 1, 300)
+                assert run.ok, run.message
+                for samples, point in zip(runs[flags_of(candidate)], run.points, strict=True):
+                    samples.append(point.tps)
     build = replace(setup.build, folder=None)
     described = {"machine": json.loads(encode(setup.machine)), "build": json.loads(encode(build))}
     lines = ",\n".join(f"{json.dumps(flags)}: {json.dumps(runs[flags])}" for flags in sorted(runs))
@@ -83,8 +87,6 @@ def replay():
 
     def cost(candidate):
         """The truth is the mean of a setting's samples; a replayed run is one of them."""
-        if isinstance(recorded[candidate], str):
-            return float("inf")
         return sum(p.tokens / mean(own) for p, own in zip(probes, recorded[candidate], strict=True))
 
     def runner(seed):
@@ -92,14 +94,8 @@ def replay():
         for candidate, samples in recorded.items():
             question = measuring_question(candidate.layout, probes, 1)
             for asked, index in enumerate(rng.sample(range(SAMPLES), SAMPLES)):
-                records[f"{question}-{asked}"] = (
-                    Run(samples)
-                    if isinstance(samples, str)
-                    else Run(
-                        "ok",
-                        tuple(Point(p, own[index]) for p, own in zip(probes, samples, strict=True)),
-                    )
-                )
+                points = (Point(p, own[index]) for p, own in zip(probes, samples, strict=True))
+                records[f"{question}-{asked}"] = Run("ok", tuple(points))
         return ReplayRunner(records)
 
     optimum, features, curves, runs = (

@@ -111,6 +111,13 @@ def test_a_seed_repeats_the_search():
     assert max(t.pp_tps for t in front) == max(t.pp_tps or 0 for t in first)
 
 
+def test_a_setting_that_ran_again_is_on_the_front_once():
+    gate = searched(simulated(), most_runs=8).gate
+    front = [trial.label for trial in trials_of(gate) if trial.on_front]
+    gate.attempts.extend(list(gate.attempts))
+    assert [trial.label for trial in trials_of(gate) if trial.on_front] == front != []
+
+
 def test_a_winner_that_fails_in_the_server_gives_way():
     runner = simulated()
     confirmation = Confirmation(searched(runner, most_runs=8))

@@ -48,9 +48,12 @@ def _verdict(result: Tuning) -> RenderableType:
     if not rows:
         return section("Runs", indented(line(effort)))
     evidence = "rehearsed on a stand-in" if result.stand_in else "measured"
+    # A baseline that was kept would only be compared with itself.
+    columns = 3 if all(row.tuned == row.baseline for row in result.rows) else None
+    heads = ("test", "depth", "baseline", "tuned", "ratio", "95% range")
     return section(
         f"Tokens a second, {evidence} in {result.rounds} interleaved rounds",
-        table(("test", "depth", "baseline", "tuned", "ratio", "95% range"), rows),
+        table(heads[:columns], [row[:columns] for row in rows]),
         indented(line(f"The baseline is {result.baseline_name}. {effort}")),
     )
 

@@ -31,22 +31,22 @@ def short_label(gate: Gate, candidate: Candidate) -> str:
 
 
 def trials_of(gate: Gate) -> tuple[Trial, ...]:
-    """The front is among runs of the same length, which leaves out a pilot."""
-
+    """The front is among runs of the same length, which leaves out a pilot. A setting that ran
+    again as a control is on it once."""
     speeds = [
         tuple(point.tps for point in a.run.points) if a.candidate.name != "pilot" else ()
         for a in gate.attempts
     ]
-    trials = []
+    trials: list[Trial] = []
     for attempt, own in zip(gate.attempts, speeds, strict=True):
         pp, tg = (point.tps for point in attempt.run.points) if attempt.run.ok else (None, None)
         beaten = any(other > own and other[1] >= own[1] for other in speeds if own and other)
         label = "pilot: " * (attempt.candidate.name == "pilot") + short_label(
             gate, attempt.candidate
         )
-        trials.append(
-            Trial(label, attempt.run.outcome, pp, tg, attempt.run.seconds, bool(own) and not beaten)
-        )
+        is_listed = any(trial.on_front and trial.label == label for trial in trials)
+        on_front = bool(own) and not beaten and not is_listed
+        trials.append(Trial(label, attempt.run.outcome, pp, tg, attempt.run.seconds, on_front))
     return tuple(trials)
 
 
