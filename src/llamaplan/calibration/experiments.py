@@ -62,16 +62,12 @@ def trials_for(machine: Machine) -> Iterator[Trial]:
     if any(not gpu.address for gpu in machine.gpus):
         on_gpu = replace(on_cpu, devices=None, gpu_layers=ALL_LAYERS)
         hybrid = replace(on_gpu, overrides=_EXPERTS_ON_CPU)
-        yield Trial("GPU bandwidth and arithmetic", wide["q4_K"], on_gpu, _request(512, 0))
+        pinned, batch = replace(hybrid, load_mode="none"), _request(512, 0)
+        yield Trial("GPU bandwidth and arithmetic", wide["q4_K"], on_gpu, batch)
         yield Trial("GPU cost per layer", thin, on_gpu, _request(64, 0))
         yield Trial("Hops between GPU and CPU", thin, hybrid, _request(64, 0))
-        yield Trial("PCIe from mapped memory", wide["q4_K"], hybrid, _request(512, 0))
-        yield Trial(
-            "PCIe from pinned memory",
-            wide["q4_K"],
-            replace(hybrid, load_mode="none"),
-            _request(512, 0),
-        )
+        yield Trial("PCIe from mapped memory", wide["q4_K"], hybrid, batch)
+        yield Trial("PCIe from pinned memory", wide["q4_K"], pinned, batch)
         yield Trial("GPU attention", attentive, on_gpu, _request(512, 0, 16384))
     for name in _WEIGHT_TYPES[2:]:
         yield Trial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
