@@ -15,7 +15,7 @@ from llamaplan.calibration.cases import case_of
 from llamaplan.calibration.corpus_fit import cross_validate, fit_rates
 from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
 from llamaplan.cost.constants import FITTED_FILE
-from llamaplan.report.validation_view import percent
+from llamaplan.report.terminal.validation_view import percent
 
 CHART = Path(__file__).parent.parent / "docs" / "images" / "accuracy.png"
 

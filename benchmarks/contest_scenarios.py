@@ -6,16 +6,16 @@ from itertools import product
 from math import log
 
 import numpy as np
+from simulated import SimulatedMachine
 
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup, Timing, constants, shipped
+from llamaplan.dialects import named_build, parse_flags
 from llamaplan.domain import Workload
-from llamaplan.flags import named_build, parse_flags
 from llamaplan.machine import describe_machine
 from llamaplan.model import load_model
-from llamaplan.tuning.arena import Arena
-from llamaplan.tuning.simulated import Truth
-from llamaplan.workflows.briefs import brief_for
+from llamaplan.tuning.candidates import CandidatePool
+from llamaplan.workflows.support.plan_tasks import task_for
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,12 @@ class Scenario:
     cores: int | None = None
     reports_peaks: bool = True  # as NVML does
 
-    def arena(self):
+    def pool(self):
         machine = describe_machine(cpu=self.cpu, ram=self.ram, gpus=self.gpus, cores=self.cores)
         setup = Setup(load_model(self.model), machine, named_build(self.engine))
-        return Arena([brief_for(setup, Predictor(), parse_flags([]), self.workload, "request")])
+        return CandidatePool(
+            [task_for(setup, Predictor(), parse_flags([]), self.workload, "request")]
+        )
 
 
 AGENT, CHAT, DOCUMENT = (Workload(kind, 32768) for kind in ("agent", "chat", "document"))
@@ -125,11 +127,11 @@ SCENARIOS = [
 ]
 
 
-def draw_truth(arena, rng):
+def draw_truth(pool, rng):
     """Each constant off by up to 2x, hidden VRAM, a thread cliff and a KV cliff."""
     rates = {c.name: shipped().rates[c.name] * 2 ** rng.uniform(-1, 1) for c in constants()}
-    counts = next(knob.values for knob in arena.spaces[0].knobs if knob.name == "threads")
-    return Truth(
+    counts = next(knob.values for knob in pool.spaces[0].knobs if knob.name == "threads")
+    return SimulatedMachine(
         rates,
         hidden_vram_mib=rng.uniform(0, 1024),
         thread_cliff=(rng.choice(counts[:-1]), np.exp(rng.uniform(log(1.3), log(2.5)))),
@@ -137,22 +139,22 @@ def draw_truth(arena, rng):
     )
 
 
-def truths(arena, scenario, seeds):
-    return [draw_truth(arena, random.Random(f"{scenario.name}/{seed}")) for seed in range(seeds)]
+def truths(pool, scenario, seeds):
+    return [draw_truth(pool, random.Random(f"{scenario.name}/{seed}")) for seed in range(seeds)]
 
 
-def true_cost(arena, truth, candidate):
+def true_cost(pool, truth, candidate):
     """Infinite for what would not load at the full context."""
     if candidate is None or candidate.spare_vram_mib < truth.hidden_vram_mib:
         return np.inf
     timing = Timing(candidate.layout, truth.rates)
-    return sum(truth.seconds(timing, probe) for probe in arena.brief.probes)
+    return sum(truth.seconds(timing, probe) for probe in pool.task.probes)
 
 
-def optima(arena, all_truths):
+def optima(pool, all_truths):
     """By trying every setting, for all the truths in one pass. Generation depends on -t alone
     and prompts on -tb alone, so the two are minimised apart."""
-    space = arena.spaces[0]
+    space = pool.spaces[0]
     rates = {name: np.array([t.rates[name] for t in all_truths]) for name in all_truths[0].rates}
     hidden = np.array([t.hidden_vram_mib for t in all_truths])
     most_threads, thread_factor = np.array([t.thread_cliff for t in all_truths]).T
@@ -172,7 +174,7 @@ def optima(arena, all_truths):
         return np.min(times, axis=0)
 
     for genome in product(*ranges):
-        candidate = arena.candidate(0, genome)
+        candidate = pool.candidate(0, genome)
         if candidate is None or candidate in seen:
             continue
         seen.add(candidate)
@@ -186,12 +188,10 @@ def optima(arena, all_truths):
             s.numa,
         )
         if key not in token_times:
-            token_times[key] = least(genome, "threads", arena.brief.probes[1])
+            token_times[key] = least(genome, "threads", pool.task.probes[1])
         cliff = [t.cache_cliff[1] if t.cache_cliff[0] == s.cache_type_k else 1 for t in all_truths]
         fits = candidate.spare_vram_mib >= hidden
         if (fits & (token_times[key] * cliff < best)).any():
-            total = (
-                least(genome, "batch_threads", arena.brief.probes[0]) + token_times[key]
-            ) * cliff
+            total = (least(genome, "batch_threads", pool.task.probes[0]) + token_times[key]) * cliff
             best = np.where(fits, np.minimum(best, total), best)
     return best

@@ -23,16 +23,16 @@ from contest_report import publish, regrets
 from llamaplan import Build, Machine, Workload, load_model
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup
+from llamaplan.dialects import parse_flags, server_flags
 from llamaplan.domain import Point, Run
 from llamaplan.engine import EngineRunner
-from llamaplan.flags import parse_flags, server_flags
 from llamaplan.model import slice_model, write_stand_in
 from llamaplan.store import decode, encode
-from llamaplan.tuning.arena import Arena
+from llamaplan.tuning.candidates import CandidatePool
 from llamaplan.tuning.features import Features
 from llamaplan.tuning.replay import ReplayRunner, measuring_question
-from llamaplan.workflows.briefs import brief_for
-from llamaplan.workflows.setups import setup_for_running
+from llamaplan.workflows.support.plan_tasks import task_for
+from llamaplan.workflows.support.setups import setup_for_running
 
 GRID = Path(__file__).parent / "data" / "real_grid.json"
 MODEL = slice_model(load_model("granite-3.1-1b-a400m:Q8_0"), range(6), vocab_size=12288)
@@ -40,15 +40,15 @@ WORKLOAD = Workload("chat", 1024, 320, 64, (320,))
 SAMPLES, SEEDS = 4, 20
 
 
-def arena_for(setup):
-    return Arena(
-        [brief_for(setup, Predictor(), parse_flags(["--mmap"]), WORKLOAD, "request", "q4_0")]
+def pool_for(setup):
+    return CandidatePool(
+        [task_for(setup, Predictor(), parse_flags(["--mmap"]), WORKLOAD, "request", "q4_0")]
     )
 
 
-def everything(arena):
-    genomes = product(*(range(len(knob.values)) for knob in arena.spaces[0].knobs))
-    return [engine_default(arena), *dict.fromkeys(arena.candidate(0, genome) for genome in genomes)]
+def everything(pool):
+    genomes = product(*(range(len(knob.values)) for knob in pool.spaces[0].knobs))
+    return [engine_default(pool), *dict.fromkeys(pool.candidate(0, genome) for genome in genomes)]
 
 
 def flags_of(candidate):
@@ -58,13 +58,13 @@ def flags_of(candidate):
 def record(engine):
     """In shuffled passes: samples taken back to back would share the machine's slow minutes."""
     setup = setup_for_running(MODEL, None, engine)
-    arena, runs, rng = arena_for(setup), defaultdict(lambda: ([], [])), random.Random(0)
+    pool, runs, rng = pool_for(setup), defaultdict(lambda: ([], [])), random.Random(0)
     with tempfile.TemporaryDirectory() as scratch:
         runner = EngineRunner({MODEL: write_stand_in(MODEL, Path(scratch) / "m.gguf", filled=True)})
-        candidates = everything(arena)
+        candidates = everything(pool)
         for _ in range(SAMPLES):
             for candidate in rng.sample(candidates, len(candidates)):
-                run = runner.measure(candidate.layout, arena.brief.probes, 1, 300)
+                run = runner.measure(candidate.layout, pool.task.probes, 1, 300)
                 assert run.ok, run.message
                 for samples, point in zip(runs[flags_of(candidate)], run.points, strict=True):
                     samples.append(point.tps)
@@ -79,8 +79,8 @@ def replay():
     setup = Setup(
         MODEL, decode(Machine, encode(grid["machine"])), decode(Build, encode(grid["build"]))
     )
-    arena = arena_for(setup)
-    probes, candidates = arena.brief.probes, everything(arena)
+    pool = pool_for(setup)
+    probes, candidates = pool.task.probes, everything(pool)
     recorded = {
         candidate: grid["pp_and_tg_samples"][flags_of(candidate)] for candidate in candidates
     }
@@ -100,17 +100,17 @@ def replay():
 
     optimum, features, curves, runs = (
         min(map(cost, candidates)),
-        Features(arena),
+        Features(pool),
         defaultdict(list),
         [],
     )
     for seed in range(SEEDS):
-        rankings, _ = ours(arena, runner(seed), seed, features, candidates[0])
+        rankings, _ = ours(pool, runner(seed), seed, features, candidates[0])
         runs.append(len(rankings))
         curves["llamaplan"].append(regrets(rankings, cost, optimum))
-        curves["the plan alone"].append(regrets([arena.plans], cost, optimum))
+        curves["the plan alone"].append(regrets([pool.plans], cost, optimum))
         for name, rival in RIVALS.items():
-            curves[name].append(regrets(rival(arena, runner(seed), seed), cost, optimum))
+            curves[name].append(regrets(rival(pool, runner(seed), seed), cost, optimum))
     publish(
         curves, f"Replayed: {len(candidates)} measured settings x {SEEDS} seeds", "contest-real.png"
     )

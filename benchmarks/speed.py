@@ -5,22 +5,27 @@ python benchmarks/speed.py        (Linux)
 
 import os
 import resource
+import sqlite3
 import struct
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from statistics import median
 
+from llamaplan import import_results
+from llamaplan.store import Store
+
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from llamaplan import describe_machine, load_model, plan
 from llamaplan.cost import Setup, Timing, memory_of, resolve, shipped
+from llamaplan.dialects import parse_command
 from llamaplan.domain import Build, Override, Probe
-from llamaplan.flags import parse_command
 from llamaplan.importing import read_results
 from llamaplan.model import synthetic_model, write_stand_in
 
@@ -70,7 +75,7 @@ def predictor(model, machine):
     def predict(more_rules=()):
         layout = resolve(setup, replace(settings, overrides=settings.overrides + more_rules))
         timing = Timing(layout, shipped().rates)
-        return memory_of(layout), [timing.seconds(Probe(t, 512, 8192)) for t in ("pp", "tg")]
+        return memory_of(layout).rows, [timing.seconds(Probe(t, 512, 8192)) for t in ("pp", "tg")]
 
     return predict
 
@@ -128,6 +133,23 @@ def refusals(folder):
         print(f"| Refusing past the limit on {name} | {taken_s:.2f} s, {peak_mb:.0f} MB |")
 
 
+def long_history():
+    table = "| test | t/s |\n|---|---|\n| pp512 | 95.0 ± 0.1 |\n| tg128 | 9.5 ± 0.1 |"
+    import_results(table, model="qwen3-30b-a3b:Q4_K_M", machine=describe_machine(gpus=["none"]))
+    with closing(sqlite3.connect(Store().path)) as db, db:
+        db.execute(
+            "WITH RECURSIVE copies(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM copies LIMIT 19999)"
+            " INSERT INTO measurements SELECT n, machine, build, model, body"
+            " FROM measurements, copies"
+        )
+    for words in (["history"], ["history", "--json", "--limit", "1000"]):
+        taken_s, peak_mb, status = sorted(whole_process(*words) for _ in range(3))[1]
+        assert status == 0
+        print(
+            f"| `{' '.join(words)}` with 20,000 stored runs | {taken_s:.2f} s, {peak_mb:.0f} MB |"
+        )
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LLAMAPLAN_HOME"] = scratch
@@ -149,6 +171,7 @@ def main():
         print(f"| The same with an `-ot` regex not seen before | {1000 * first:.1f} ms |")
         growths(Path(scratch), machine)
         refusals(Path(scratch))
+        long_history()
 
 
 if __name__ == "__main__":

@@ -16,38 +16,36 @@ import numpy as np
 from contest_players import RIVALS, engine_default, ours
 from contest_report import publish, regrets
 from contest_scenarios import SCENARIOS, optima, true_cost, truths
+from simulated import SimulatedRunner
 
 from llamaplan.tuning.confirmation import Confirmation
 from llamaplan.tuning.features import Features
-from llamaplan.tuning.simulated import SimulatedRunner
 
 
 def play(scenario, seeds, rivals):
-    arena = scenario.arena()
-    features, baseline = Features(arena), engine_default(arena)
-    all_truths = truths(arena, scenario, seeds)
+    pool = scenario.pool()
+    features, baseline = Features(pool), engine_default(pool)
+    all_truths = truths(pool, scenario, seeds)
     curves, effort = defaultdict(list), []
-    for seed, (truth, optimum) in enumerate(
-        zip(all_truths, optima(arena, all_truths), strict=True)
-    ):
-        cost = cache(partial(true_cost, arena, truth))
+    for seed, (truth, optimum) in enumerate(zip(all_truths, optima(pool, all_truths), strict=True)):
+        cost = cache(partial(true_cost, pool, truth))
 
         def runner(seed=seed, truth=truth):
             return SimulatedRunner(truth, random.Random(seed), reports_peaks=scenario.reports_peaks)
 
         own = runner()
-        rankings, search = ours(arena, own, seed, features, baseline)
+        rankings, search = ours(pool, own, seed, features, baseline)
         search_minutes = own.elapsed_s / 60
         confirmation = Confirmation(search)
         confirmation.measure()
         served = confirmation.first_that_serves()
         final = cost(served[0]) / optimum - 1 if served else np.inf
-        runs = len(search.gate.attempts), search.gate.confirmation_runs
+        runs = len(search.scheduler.attempts), search.scheduler.confirmation_runs
         effort.append((*runs, search_minutes, own.elapsed_s / 60 - search_minutes, final))
         curves["llamaplan"].append(regrets(rankings, cost, optimum))
-        curves["the plan alone"].append(regrets([arena.plans], cost, optimum))
+        curves["the plan alone"].append(regrets([pool.plans], cost, optimum))
         for name in rivals:
-            curves[name].append(regrets(RIVALS[name](arena, runner(), seed), cost, optimum))
+            curves[name].append(regrets(RIVALS[name](pool, runner(), seed), cost, optimum))
     own_curves, plans = np.array(curves["llamaplan"]), np.array(curves["the plan alone"])[:, 0]
     print(
         f"| {scenario.name} | {(plans > 0.1).mean():.0%} | {np.median(own_curves[:, 14]):.1%} | "

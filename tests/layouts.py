@@ -5,7 +5,7 @@ from pathlib import Path
 
 from llamaplan.cost import Setup, resolve
 from llamaplan.cost.table import table_of
-from llamaplan.flags import named_build, parse_flags, split_words
+from llamaplan.dialects import named_build, parse_flags, split_words
 from llamaplan.machine import describe_machine
 from llamaplan.model import load_model
 
@@ -20,7 +20,7 @@ def machine_with(*gpus, cpu="Ryzen 9 7950X", ram="192GB DDR5-5600", **more):
 def layout_of(model, flags, machine, engine="llama.cpp"):
     build = named_build(engine)
     model = model_named(model) if isinstance(model, str) else model
-    settings = parse_flags(split_words(flags), ik=build.is_ik).settings
+    settings = parse_flags(split_words(flags), family=build.family).settings
     return resolve(Setup(model, machine, build), settings)
 
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from engine_parts import rpc_server, vulkan_variables
 
 from llamaplan.cost import Setup, memory_of, resolve
+from llamaplan.dialects import parse_flags
 from llamaplan.domain import Build, Device, EngineError
 from llamaplan.engine import dry_run, probe_build
-from llamaplan.flags import parse_flags
 from llamaplan.machine import describe_machine
 from llamaplan.model import (
     catalogue_names,
@@ -85,7 +85,9 @@ def predicted_memory(case):
     gpus = [replace(gpu, backend="RPC", address=address) for address in flags.rpc_servers]
     machine = replace(describe_machine(ram="2TB"), gpus=(*gpus, *[gpu] * case["vulkan"]))
     build = Build(date=case["date"], cpu_features=("BLAS",) if case["vulkan"] else None)
-    return memory_of(resolve(Setup(model_of(case["model"], case["small"]), machine, build), flags))
+    return memory_of(
+        resolve(Setup(model_of(case["model"], case["small"]), machine, build), flags)
+    ).rows
 
 
 def asked_case(build, folder, rng, spec, *, servers=(), vulkan=0):

@@ -28,14 +28,13 @@ if TYPE_CHECKING:
     from llamaplan.evolving import Gates, Proposing
     from llamaplan.machine import describe_machine, load_machine, save_machine
     from llamaplan.model import load_model
-    from llamaplan.report.documents import render_report
-    from llamaplan.report.json_form import to_json
-    from llamaplan.report.launchers import export
+    from llamaplan.report.json.results import to_json
     from llamaplan.workflows.bench import Experiment, bench
     from llamaplan.workflows.calibrate import calibrate
     from llamaplan.workflows.compare import compare
     from llamaplan.workflows.convert import convert
     from llamaplan.workflows.evolve import evolve
+    from llamaplan.workflows.export import export
     from llamaplan.workflows.history import (
         delete_measurements,
         export_measurements,
@@ -45,9 +44,10 @@ if TYPE_CHECKING:
     from llamaplan.workflows.plan import plan
     from llamaplan.workflows.predict import predict
     from llamaplan.workflows.rehearse import rehearse
+    from llamaplan.workflows.render_report import render_report
     from llamaplan.workflows.results import load_result, save_result
     from llamaplan.workflows.serve import serve
-    from llamaplan.workflows.setups import this_machine
+    from llamaplan.workflows.support.setups import this_machine
     from llamaplan.workflows.tune import SearchOptions, tune
     from llamaplan.workflows.validate import validate
 
@@ -106,16 +106,14 @@ _OTHER_HOMES = {
     "load_machine": "machine",
     "save_machine": "machine",
     "load_model": "model",
-    "render_report": "report.documents",
-    "to_json": "report.json_form",
-    "export": "report.launchers",
+    "to_json": "report.json.results",
     "Experiment": "workflows.bench",
     "delete_measurements": "workflows.history",
     "export_measurements": "workflows.history",
     "list_measurements": "workflows.history",
     "load_result": "workflows.results",
     "save_result": "workflows.results",
-    "this_machine": "workflows.setups",
+    "this_machine": "workflows.support.setups",
     "SearchOptions": "workflows.tune",
 }
 

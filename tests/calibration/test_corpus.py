@@ -13,11 +13,11 @@ from llamaplan.calibration.corpus_fit import fit_rates
 from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup, Timing, constants, shipped
-from llamaplan.cost.timing import bandwidth_ceiling_tps
+from llamaplan.cost.time.timing import bandwidth_ceiling_tps
+from llamaplan.dialects import parse_flags
 from llamaplan.domain import Build, Probe
-from llamaplan.flags import parse_flags
 from llamaplan.planning import Space, best_plan
-from llamaplan.workflows.briefs import brief_for
+from llamaplan.workflows.support.plan_tasks import task_for
 
 
 @cache
@@ -40,8 +40,8 @@ def tps(timing, test, tokens, depth=0):
 
 
 def planned(setup, rates, workload):
-    brief = brief_for(setup, Predictor(), parse_flags([]), workload, "request")
-    return Timing(best_plan(Space(replace(brief, rates=rates))).layout, rates)
+    task = task_for(setup, Predictor(), parse_flags([]), workload, "request")
+    return Timing(best_plan(Space(replace(task, rates=rates))).layout, rates)
 
 
 def test_cross_validated_errors_do_not_get_worse():

@@ -4,11 +4,12 @@ import pytest
 from layouts import layout_of, machine_with, model_named
 
 from llamaplan import Workload, predict
+from llamaplan.calibration.local import calibrated
 from llamaplan.calibration.slices import choose_slice
 from llamaplan.cost import Timing, shipped
-from llamaplan.cost.work import work_of
+from llamaplan.cost.time.work import work_of
 from llamaplan.domain import Point, Probe, Run
-from llamaplan.workflows.measuring import record
+from llamaplan.workflows.support.measuring import record
 
 MACHINE, MODEL = machine_with(), "qwen3-30b-a3b:Q4_K_M"
 TRUE_RATES = {**shipped().rates, "ram_read": 0.4, "cpu_matrix": 30.0}
@@ -69,7 +70,7 @@ def test_a_slice_keeps_the_mix_of_layer_kinds_and_devices():
     piece = choose_slice(layout.setup.model, 8e9)
     gpu, host = work_of(piece.layout(layout))
     assert piece.model.size_bytes <= 8e9
-    assert {a.layer.cache: a.count for a in gpu.attention} == {"recurrent": 6, "full": 2}
+    assert {a.cache.kind: a.count for a in gpu.attention} == {"recurrent": 6, "full": 2}
     assert (gpu.ffn_layers, host.ffn_layers) == pytest.approx((4, 4))
 
 
@@ -78,3 +79,26 @@ def test_a_slice_of_huge_layers_has_fewer_experts_but_uses_as_many():
     assert piece.size_bytes <= 9e9
     assert (piece.block_count, piece.experts_used) == (2, 8)
     assert piece.expert_count < 384
+
+
+@pytest.mark.parametrize(
+    "other", ["-no-fmoe", "-mla 1", "-ser 2,1", "-mqkv", "-ger", "-rtr", "--override-kv a=int:1"]
+)
+def test_unlike_settings_do_not_share_a_correction(other):
+    probe = Probe("tg", 128)
+    usual, respelled, unlike = (
+        layout_of("glm-4.7-flash:Q4_K_M", flags, MACHINE, "ik")
+        for flags in ("-c 4096", "-c 8192 -t 16 -fa on --jinja -ub 1024", f"-c 4096 {other}")
+    )
+    tps = probe.tokens / Timing(usual, shipped().rates).seconds(probe)
+    predictor = calibrated([(usual, [Point(probe, 1.2 * tps)])])
+    # A leftover that no constant explains, and that belongs to the measured settings alone.
+    skewed = replace(predictor, curves={key: ([0.0], [0.1]) for key in predictor.curves})
+
+    def correction(layout):
+        timing = Timing(layout, predictor.rates)
+        return skewed.rate(timing, probe).tps * timing.seconds(probe) / probe.tokens
+
+    assert [correction(x) for x in (usual, respelled, unlike)] == pytest.approx(
+        [1.105, 1.105, 1], abs=0.001
+    )

@@ -8,7 +8,7 @@ from layouts import PASTES, device_of, layout_of, machine_with
 
 import llamaplan as library
 from llamaplan.cli.app import run
-from llamaplan.flags import shell_line
+from llamaplan.dialects import shell_line
 from llamaplan.model import synthetic_model, write_stand_in
 
 DESK = ("--cpu", "Ryzen 9 7950X", "--ram", "96GB DDR5-6000", "--gpu", "RTX 3090")

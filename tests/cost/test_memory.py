@@ -17,7 +17,7 @@ from llamaplan.model import (
     synthetic_model,
     write_stand_in,
 )
-from llamaplan.workflows.setups import setup_for_running
+from llamaplan.workflows.support.setups import setup_for_running
 
 RECORDED = [json.loads(line) for line in RECORD.read_text().splitlines()]
 GPU = machine_with("RTX 3090")
@@ -83,7 +83,7 @@ def test_iks_dry_run_agrees(ik_folder, tmp_path):
         path = write_stand_in(model_named(spec), tmp_path / "sparse.gguf", filled=False)
         (theirs,), (ours,) = (
             dry_run(probe_build(ik_folder), path, layout.settings),
-            memory_of(layout),
+            memory_of(layout).rows,
         )
         assert (ours.weights_mib, ours.context_mib) == pytest.approx(
             (theirs.weights_mib, theirs.context_mib), rel=0.01
@@ -100,9 +100,9 @@ def test_our_fit_chooses_what_the_engines_does(room_mib, engine_folder, tmp_path
     (gpu,) = setup.machine.gpus
     margin = int(gpu.memory_mib - gpu.used_mib - room_mib)
     settings = Settings(context=1024, slots=1, ubatch=64, fit_margin_mib=(margin,))
-    theirs = memory_of(EngineRunner({model: model.path}).resolve(setup, settings))[0]
+    theirs = memory_of(EngineRunner({model: model.path}).resolve(setup, settings)).rows[0]
     # Ours also keeps room for scratch memory. The software GPU's free memory moves all the time.
-    ours = memory_of(resolve(setup, replace(settings, fit_margin_mib=(margin - 96,))))[0]
+    ours = memory_of(resolve(setup, replace(settings, fit_margin_mib=(margin - 96,)))).gpus[0]
     assert 0 < theirs.weights_mib < model.size_bytes / 2**20 - 100
     assert ours.weights_mib == pytest.approx(theirs.weights_mib, abs=105)
 
@@ -113,23 +113,64 @@ def test_case_d_peaks_where_it_was_measured(slots):
     layout = layout_of(
         "qwen3.6-35b-a3b:UD-Q6_K", flags + r" -ot 'blk\.(1[2-9])\.ffn_.*_exps\.weight=CPU'", GPU
     )
-    assert 0.99 <= memory_of(layout)[0].total_mib / 23468 <= 1.03
+    assert 0.99 <= memory_of(layout).rows[0].total_mib / 23468 <= 1.03
 
 
 def test_r14_recurrent_layers_hold_no_kv_and_windows_stay_short():
     hybrid = memory_of(
         layout_of("qwen3.6-35b-a3b:Q8_0", "-c 262144 -np 1 -fit off", machine_with())
-    )
+    ).rows
     assert hybrid[0].context_mib == pytest.approx(10 * 262144 * 2048 / 2**20 + 62.8, abs=0.1)
-    sliding = memory_of(layout_of("gpt-oss-20b:MXFP4", "-c 131072 -fit off", machine_with()))
+    sliding = memory_of(layout_of("gpt-oss-20b:MXFP4", "-c 131072 -fit off", machine_with())).rows
     assert sliding[0].context_mib == 3072 + 24  # four slots share 1024 window cells
 
 
 def test_an_old_mla_file_gets_the_small_cache_in_ik_alone():
     model = reported_model("DeepSeek-V3/R1", "Q4_K_M", size_gib=376.65)
     ik, mainline = (
-        memory_of(layout_of(model, "-c 4096 -fit off", machine_with(), engine))[0].context_mib
+        memory_of(layout_of(model, "-c 4096 -fit off", machine_with(), engine)).rows[0].context_mib
         for engine in ("ik", "llama.cpp")
     )
     assert ik == 61 * 4096 * 576 * 2 / 2**20
     assert mainline > 50 * ik
+
+
+@pytest.mark.parametrize(
+    ("engine", "blocks"),
+    [
+        ("llama.cpp@9518", 46),
+        ("llama.cpp@9523", 47),
+        ("llama.cpp@10819", 47),
+        ("llama.cpp@11829", 46),
+        ("llama.cpp", 46),
+        ("ik", 46),
+    ],
+)
+def test_only_some_builds_give_glms_unused_mtp_block_a_cache(engine, blocks):
+    layout = layout_of("glm-4.5-air:Q4_K_M", "-c 8192 -fit off", machine_with(), engine)
+    assert memory_of(layout).host.context_mib == blocks * 8192 * 8 * (128 + 128) * 2 / 2**20
+
+
+def test_cuda_keeps_room_for_an_f16_copy_of_a_quantized_cache():
+    def compute_mib(card):
+        flags = "-c 262144 -np 1 -ngl 99 -ub 16 -fa on -ctk q8_0 -ctv q8_0"
+        return (
+            memory_of(layout_of("qwen3-32b:Q4_K_M", flags, machine_with(card))).gpus[0].compute_mib
+        )
+
+    copy_mib = 262144 * 8 * (128 + 128) * 2 / 2**20
+    assert compute_mib("RTX 3090") - compute_mib("RTX 3090 vulkan") == pytest.approx(
+        copy_mib, rel=0.1
+    )
+
+
+def test_iks_expanded_latents_take_what_amb_allows():
+    def compute_mib(flags):
+        layout = layout_of("glm-4.7-flash:Q4_K_M", f"-c 131072 -ngl 99 -ub 16 {flags}", GPU, "ik")
+        return memory_of(layout).gpus[0].compute_mib
+
+    unexpanded = compute_mib("-mla 1")
+    assert compute_mib("-amb 512") - unexpanded == pytest.approx(2 * 512, rel=0.1)
+    assert compute_mib("-amb 0") - unexpanded == pytest.approx(
+        2 * 131072 * 20 * 1024 / 2**20, rel=0.1
+    )

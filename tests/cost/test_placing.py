@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from layouts import blocks_on, device_of, layout_of, machine_with, model_named
 
 from llamaplan.cost import Setup, express, memory_of, resolve
+from llamaplan.dialects import named_build
 from llamaplan.domain import InputError
-from llamaplan.flags import named_build
 
 ONE, TWO = machine_with("RTX 3090"), machine_with("2x RTX 3090")
 QWEN, AIR = "qwen3-30b-a3b:Q4_K_M", "glm-4.5-air:Q4_K_M"
@@ -56,7 +56,7 @@ def test_fit_cuts_the_context_first_and_then_leaves_the_last_experts_in_ram():
     layout = layout_of("qwen3-30b-a3b:Q8_0", "-c 32768", ONE)
     on_host = blocks_on(layout, "Host")
     assert on_host == list(range(on_host[0], 48))
-    assert 1024 <= memory_of(layout)[0].spare_mib < 1024 + 250
+    assert 1024 <= memory_of(layout).rows[0].spare_mib < 1024 + 250
 
 
 @given(
@@ -90,3 +90,11 @@ def test_an_expressed_placement_puts_every_tensor_where_it_was(
 def test_flags_that_cannot_be_placed_are_refused_with_the_cause(flags, cause):
     with pytest.raises(InputError, match=cause):
         layout_of(QWEN, flags, ONE)
+
+
+def test_iks_fit_moves_the_last_blocks_experts_until_the_margin_is_kept():
+    layout = layout_of(QWEN, "-c 32768 --fit", machine_with("RTX 3060"), "ik")
+    on_host = blocks_on(layout, "Host")
+    assert 20 < len(on_host) < 40
+    assert on_host == list(range(48 - len(on_host), 48))
+    assert 0 < memory_of(layout).gpus[0].spare_mib < 1024 + 400

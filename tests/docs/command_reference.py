@@ -50,6 +50,7 @@ def reference():
     for group, rows in shared.items():
         sections += [f"## {group} options", table(rows)]
     head = ["# Command reference", "Generated from the commands, like their `--help`."]
+    head.append(build_app().help_epilogue)
     return "\n\n".join(filter(None, head + sections)) + "\n"
 
 

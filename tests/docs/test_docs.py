@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 
 from llamaplan.cli.app import build_app, run
+from llamaplan.engine.process import MAX_OUTPUT_BYTES
+from llamaplan.engine.transcript import MAX_LOGS_BYTES
+from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -67,6 +70,19 @@ def test_the_library_example_runs(capsys):
     )
     exec(code, {})
     assert "x as fast: llama-server -hf" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("page", "phrase"),
+    [
+        ("plan.md", f"**Margins** are {DEFAULT_MARGIN_MIB} MiB"),
+        ("share.md", f"leaving under {DEFAULT_MARGIN_MIB // 2} MiB spare"),
+        ("architecture.md", f"{MAX_OUTPUT_BYTES // 2**20} MiB, after which it is stopped"),
+        ("architecture.md", f"{MAX_LOGS_BYTES // 2**20} MiB in all"),
+    ],
+)
+def test_the_docs_figures_are_the_codes(page, phrase):
+    assert phrase in (ROOT / "docs" / page).read_text("utf-8")
 
 
 def test_the_command_reference_is_up_to_date():

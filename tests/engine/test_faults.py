@@ -1,8 +1,12 @@
 """Engines that misbehave are scripts here; everything that drives them is real."""
 
+import hashlib
+import re
+import shutil
 import socket
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,6 +17,7 @@ from llamaplan.cost import resolve
 from llamaplan.domain import EngineError, Probe, Settings
 from llamaplan.engine import (
     EngineRunner,
+    condition_warnings,
     default_folder,
     exclusive,
     exclusive_scratch,
@@ -20,10 +25,11 @@ from llamaplan.engine import (
     install_engine,
     probe_build,
     server,
-    spoilers,
+    transcript,
 )
 from llamaplan.engine.locate import installed_prefix
-from llamaplan.workflows.setups import setup_for_predicting
+from llamaplan.engine.sample_text import sample_text
+from llamaplan.workflows.support.setups import setup_for_predicting
 
 ROW = '{"n_prompt": 32, "n_gen": 0, "n_ubatch": %d, "samples_ts": [%s]}'
 
@@ -154,6 +160,43 @@ def test_r11_numa_and_short_ram_are_warned_of_and_nothing_is_changed(tmp_path):
     setting = tmp_path / "sys" / "kernel" / "numa_balancing"
     setting.parent.mkdir(parents=True)
     setting.write_text("1\n")
-    text = " ".join(spoilers(machine_with(cpu="2x EPYC 9175F"), 10**7, tmp_path))
+    text = " ".join(condition_warnings(machine_with(cpu="2x EPYC 9175F"), 10**7, tmp_path))
     assert all(remedy in text for remedy in ("numa_balancing=0", "drop_caches", "smaller quant"))
     assert setting.read_text() == "1\n"
+
+
+def log_of(run):
+    return Path(run.message.rpartition("its command and log are in ")[2])
+
+
+def test_a_failed_run_keeps_its_command_and_its_whole_log_without_keys(scripted):
+    body = "print('first words', flush=True); print('x' * 5 * 2**20); sys.exit('last words')"
+    runner, layout = scripted(body)
+    secrets = {
+        "extra": ("--hf_token", "hush-1", "--jinja"),
+        "environment": (("MY_AUTH", "hush-2"),),
+    }
+    layout = replace(layout, settings=replace(layout.settings, **secrets))
+    for run in (runner.measure(layout, [Probe("pp", 32)], 1, 30), runner.verify(layout, 64, 30)):
+        text = log_of(run).read_text()
+        assert re.match(r"\$ MY_AUTH=REDACTED \S+/llama-\w+ -m ", text)
+        assert text.index("\nfirst words\n") < 2000 < 5 * 2**20 < text.index("\nlast words\n")
+        assert "hush" not in text
+
+
+def test_old_logs_make_room_and_a_log_that_cannot_be_kept_hides_nothing(
+    scripted, home, monkeypatch
+):
+    runner, layout = scripted("sys.exit('unknown model architecture: x')")
+    monkeypatch.setattr(transcript, "MAX_LOGS_BYTES", 1)
+    _, newest = (log_of(runner.measure(layout, [Probe("pp", 32)], 1, 30)) for _ in range(2))
+    assert list((home / "logs").iterdir()) == [newest]
+    shutil.rmtree(home / "logs")
+    (home / "logs").touch()
+    assert (
+        runner.measure(layout, [Probe("pp", 32)], 1, 30).message == "unknown model architecture: x"
+    )
+
+
+def test_the_sample_text_never_changes():
+    assert hashlib.sha256(sample_text().encode()).hexdigest().startswith("aa3adbb8f7165dc7")

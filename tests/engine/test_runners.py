@@ -3,13 +3,13 @@
 import random
 
 import pytest
+from simulated import SimulatedMachine, SimulatedRunner
 
 from llamaplan.cost import resolve, shipped
 from llamaplan.domain import Probe, Settings
 from llamaplan.engine import EngineRunner
 from llamaplan.tuning.replay import ReplayRunner
-from llamaplan.tuning.simulated import SimulatedRunner, Truth
-from llamaplan.workflows.setups import setup_for_predicting
+from llamaplan.workflows.support.setups import setup_for_predicting
 
 PROBES = [Probe("pp", 64), Probe("tg", 4), Probe("pp", 64, 192), Probe("tg", 4, 192)]
 
@@ -22,7 +22,7 @@ def subject(request, tiny_gguf):
     layout = resolve(setup, Settings(context=512, ubatch=64, threads=1, batch_threads=2))
     if is_real:
         return EngineRunner({setup.model: tiny_gguf}), layout
-    simulated = SimulatedRunner(Truth(shipped().rates), random.Random(0))
+    simulated = SimulatedRunner(SimulatedMachine(shipped().rates), random.Random(0))
     if request.param == "simulated":
         return simulated, layout
     records = {}

@@ -5,6 +5,7 @@ import pytest
 
 from llamaplan.domain import Settings
 from llamaplan.engine import probe_build
+from llamaplan.engine.jobs import EngineJob
 from llamaplan.engine.perplexity import Passage, mean_kl, save_logits
 from llamaplan.engine.process import run
 from llamaplan.engine.sample_text import sample_text
@@ -26,8 +27,8 @@ def save(engine_folder, tmp_path):
 
     def save(name):
         own = Settings(threads=1, fit=False, extra=("--jinja",), slots=2)
-        files = tmp_path / "m.gguf", own, tmp_path / "text", PASSAGE, tmp_path / name
-        return save_logits(build, *files, limit_s=60)
+        job = EngineJob(build, tmp_path / "m.gguf", own, limit_s=60)
+        return save_logits(job, tmp_path / "text", PASSAGE, tmp_path / name)
 
     return save
 
@@ -54,4 +55,7 @@ def test_the_divergence_is_the_one_that_the_engine_prints(save, engine_folder, t
 def test_nan_logits_fail(save, tmp_path):
     set_last_norm(tmp_path / "m.gguf", float("nan"))
     done = save("nan")
-    assert (done.outcome, done.message) == ("bad_output", "its logits hold NaN or infinity")
+    assert (done.outcome, done.message.partition(";")[0]) == (
+        "bad_output",
+        "its logits hold NaN or infinity",
+    )

@@ -6,10 +6,10 @@ import pytest
 
 from llamaplan.engine.process import run
 from llamaplan.evolving import Change, Patch
+from llamaplan.evolving.builder import Builder
 from llamaplan.evolving.products import library_variables
 from llamaplan.evolving.recipe import parse_recipe
 from llamaplan.evolving.results import RejectedError
-from llamaplan.evolving.workshop import Workshop
 
 pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ("cmake", "make", "cc", "git"))), reason="no build tools"
@@ -47,22 +47,22 @@ def test_builds_are_incremental_and_each_runs_its_own_library(tmp_path, monkeypa
     for name, text in (FILES | {"count": f'#!/bin/sh\necho >> {compiled}\nexec "$@"\n'}).items():
         (source / name).write_text(text)
     (source / "count").chmod(0o755)
-    workshop = Workshop(scratch, source, parse_recipe("cmake -B out && cmake --build out"), 60)
+    builder = Builder(scratch, source, parse_recipe("cmake -B out && cmake --build out"), 60)
 
-    native = workshop.build(Change(options=("-DNATIVE=ON",)))
+    native = builder.build(Change(options=("-DNATIVE=ON",)))
     with pytest.raises(RejectedError, match=r"^kernel\.c:1:.*error") as broken:
-        workshop.build(kernel_patch("int kernel(void) { return }"))
-    patched = workshop.build(kernel_patch("int kernel(void) { return 20 + WIDE; }"))
-    commented = workshop.build(kernel_patch(FILES["kernel.c"].strip() + " /* fast */"))
+        builder.build(kernel_patch("int kernel(void) { return }"))
+    patched = builder.build(kernel_patch("int kernel(void) { return 20 + WIDE; }"))
+    commented = builder.build(kernel_patch(FILES["kernel.c"].strip() + " /* fast */"))
 
     def answer(built):
-        with workshop.mounted(built):
-            variables = library_variables(workshop.site, ())
-            return run([workshop.tools / "llama-bench"], limit_s=10, variables=variables).returncode
+        with builder.mounted(built):
+            variables = library_variables(builder.site, ())
+            return run([builder.tools / "llama-bench"], limit_s=10, variables=variables).returncode
 
     # As when the user's own build is on their library path.
     monkeypatch.setenv("LD_LIBRARY_PATH", str(shutil.copytree(native.tree / "out", tmp_path / "l")))
-    assert [answer(built) for built in (workshop.unchanged, native, patched)] == [10, 11, 20]
+    assert [answer(built) for built in (builder.unchanged, native, patched)] == [10, 11, 20]
     assert broken.value.verdict == "does_not_build"
-    assert commented.fingerprint == workshop.unchanged.fingerprint != patched.fingerprint
+    assert commented.fingerprint == builder.unchanged.fingerprint != patched.fingerprint
     assert compiled.read_text() == "\n"  # main.c, once

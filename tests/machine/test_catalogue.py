@@ -1,9 +1,9 @@
 import re
 
 from llamaplan.machine import describe_machine
-from llamaplan.machine.cpu_catalogue import cpu_names, find_chip
-from llamaplan.machine.gpu_catalogue import gpu_names
-from llamaplan.machine.tables import read_table
+from llamaplan.machine.catalogue.cpus import cpu_names, find_chip
+from llamaplan.machine.catalogue.gpus import gpu_names
+from llamaplan.machine.catalogue.tables import read_table
 
 
 def test_every_gpu_row_is_reached_by_its_own_name():

@@ -18,8 +18,8 @@ from llamaplan.model import (
     synthetic_model,
     with_quant,
 )
-from llamaplan.model.catalogue_entries import own_entry
-from llamaplan.model.quantize import quantized_model
+from llamaplan.model.catalogue.entries import own_entry
+from llamaplan.model.quants.quantize import quantized_model
 
 # Parameters and tensors, which agree with the load logs that the catalogue's files cite.
 TOTALS = {

@@ -9,7 +9,8 @@ import pytest
 from model_files import gguf, model_values, three_shards
 
 from llamaplan.domain import InputError
-from llamaplan.model import download_command, hub_client, list_quants, load_model
+from llamaplan.model import download_command, list_quants, load_model
+from llamaplan.model.hub import client
 
 SPEC = "acme/m-GGUF:Q4_K_M"
 VOCABULARY = {"tokenizer.ggml.tokens": ["x" * 500] * 1000}  # more than one ranged read
@@ -27,11 +28,12 @@ class Handler(BaseHTTPRequestHandler):
         is_listing = self.path.startswith("/api/models/acme/m-GGUF/tree/main")
         fault = hub.faults.pop(0) if hub.faults else None
         if isinstance(fault, int):
-            self.answer(fault, b"", {"Retry-After": "0"})
+            self.answer(fault, b"", {})
         elif is_listing:
             items = [{"type": "file", "path": p, "size": len(d)} for p, d in hub.files.items()]
             is_last = "cursor" in self.path
-            link = {} if is_last else {"Link": '</elsewhere?cursor=2>; rel="next"'}
+            following = f"http://{self.headers['Host']}{self.path}&cursor=2"
+            link = {} if is_last else {"Link": f'<{following}>; rel="next"'}
             self.answer(200, json.dumps(items[2:] if is_last else items[:2]).encode(), link, fault)
         else:
             data = hub.files[unquote(self.path.partition("/resolve/main/")[2])]
@@ -63,7 +65,7 @@ def hub(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "made-up")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-    monkeypatch.setattr(hub_client, "RETRY_WAITS_S", (0, 0, 0))
+    monkeypatch.setattr(client, "FIRST_RETRY_WAIT_S", 0)
     yield server
     server.shutdown()
     server.server_close()
@@ -100,25 +102,31 @@ def test_an_old_listing_serves_while_the_hub_is_down(hub, home):
     load_model(SPEC)
     for path in home.rglob("*.json"):
         os.utime(path, (0, 0))
-    hub.faults = [503] * 4
+    hub.faults = [503] * 5
     assert len(load_model(SPEC).tensors) == 3
     assert not hub.faults
 
 
-@pytest.mark.parametrize("honours_range", [True, False])
-def test_passing_faults_are_retried(hub, honours_range):
-    hub.honours_range, hub.faults = honours_range, [429, "drop", None, None, "drop", 502]
+def test_passing_faults_are_retried(hub):
+    listing, reading = [429, "drop", None, None, 503, None], [502, "drop", "drop", 429]
+    hub.faults = listing + reading
+    assert len(load_model(SPEC).tensors) == 3
+    assert not hub.faults
+
+
+def test_a_server_that_ignores_ranges_still_serves(hub):
+    hub.honours_range, hub.faults = False, [None, None, 502]
     assert len(load_model(SPEC).tensors) == 3
 
 
 @pytest.mark.parametrize(
     ("faults", "message"),
     [
-        ([401], "HF_TOKEN"),
-        ([404], "has no acme/m-GGUF"),
+        ([401] * 2, "HF_TOKEN"),
+        ([404] * 2, "has no acme/m-GGUF"),
         ([None, None, 403], "gated"),
-        ([429] * 4, "too many requests"),
-        ([None, None] + ["drop"] * 4, "Try again later"),
+        ([429] * 5, "too many requests"),
+        ([None, None] + ["drop"] * 5, "Try again later"),
         (["rubbish"], "list of files"),
     ],
 )

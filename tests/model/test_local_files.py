@@ -11,8 +11,8 @@ from model_files import ARRAY, EMBEDDINGS, STRING, gguf, model_values, text, thr
 
 from llamaplan.domain import InputError
 from llamaplan.model import list_quants, load_model, with_quant
-from llamaplan.model.gguf_reader import read_header
-from llamaplan.model.gguf_writer import header_bytes
+from llamaplan.model.gguf.reader import read_header
+from llamaplan.model.gguf.writer import header_bytes
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

@@ -7,7 +7,7 @@ from gguf import GGUFReader, dequantize
 
 from llamaplan.domain import InputError
 from llamaplan.model import load_model, slice_model, synthetic_model, write_stand_in
-from llamaplan.model.tensor_types import types_by_id
+from llamaplan.model.quants.tensor_types import types_by_id
 
 # Those that the gguf package can decode.
 TYPES = ["f32", "f16", "bf16"] + [

@@ -10,13 +10,13 @@ from layouts import machine_with, model_named
 from llamaplan import DoesNotFitError, InputError, Workload, compare, plan, predict
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, Setup, memory_of
-from llamaplan.cost.placing import follow_layers
+from llamaplan.cost.placement.places import follow_layers
 from llamaplan.cost.table import table_of
+from llamaplan.dialects import parse_flags, shell_line
 from llamaplan.domain import Build, Placement
-from llamaplan.flags import parse_flags, shell_line
 from llamaplan.model import synthetic_model
 from llamaplan.planning import Space, best_plan
-from llamaplan.workflows.briefs import brief_for
+from llamaplan.workflows.support.plan_tasks import task_for
 
 CASE_A = machine_with("2x RTX 3090", cpu="Threadripper PRO 5975WX", ram="256GB DDR4-3200 8ch")
 GPUS = ["RTX 3090", "RTX 3060", "RTX 4060 pcie 3.0 x4", "RX 7900 XTX", "RTX PRO 6000", "Tesla P40"]
@@ -79,7 +79,7 @@ def exhaustive_cost(space, layout):
             np.array([host, *range(host)], np.uint8), [blocks + 1 - sum(counts), *counts]
         )
         for moved in product(range(4), repeat=blocks):
-            places = follow_layers(setup, layout.settings, layers, host)
+            places = follow_layers(layout, layers)
             choice = np.array([*moved, 0])[table.layer]
             places[
                 table.is_expert & np.where(table.is_down, choice & 1, choice & 2).astype(bool)
@@ -87,7 +87,7 @@ def exhaustive_cost(space, layout):
             trial = Layout(
                 setup, layout.settings, Placement(sites, layers.tobytes(), places.tobytes(), 4096)
             )
-            if all(row.spare_mib >= space.brief.margin_mib for row in memory_of(trial)):
+            if all(row.spare_mib >= space.task.margin_mib for row in memory_of(trial).rows):
                 best = min(best, space.cost(trial))
     return best
 
@@ -105,7 +105,7 @@ def test_small_cases_match_exhaustive_search(gpus):
         expert_length=1024,
     )
     setup = Setup(model, machine_with(*gpus), Build())
-    space = Space(brief_for(setup, Predictor(), parse_flags([]), Workload(context=4096), "request"))
+    space = Space(task_for(setup, Predictor(), parse_flags([]), Workload(context=4096), "request"))
     found = best_plan(space)
     assert space.cost(found.layout) == pytest.approx(
         exhaustive_cost(space, found.layout), rel=0.005

@@ -103,7 +103,7 @@ def commands():
 
 
 def key_paths(value, path=""):
-    if isinstance(value, dict):
+    if isinstance(value, dict) and not path.endswith("peak_mib"):  # whose keys are devices
         inner = (key_paths(item, f"{path}.{key}") for key, item in value.items())
     else:
         inner = (key_paths(item, path) for item in value) if isinstance(value, list) else ()
@@ -161,7 +161,7 @@ def measured_answers(engine_folder):
     }
     question = {"model": "gpt-oss-20b", "gpu": "RTX 3060", "ram": "32GB"}
     with (
-        serving(web.fill_shelf([], [], "llama.cpp")) as address,
+        serving(web.read_inputs([], [], "llama.cpp")) as address,
         httpx.Client(base_url=address, timeout=60, trust_env=False) as client,
     ):
         routes = ("choices", "quants?model=gpt-oss-20b", "parts?kind=gpu&query=3090", "tunings")
@@ -174,24 +174,22 @@ def measured_answers(engine_folder):
 
 def slow_answers():
     """Of the commands that take minutes, from made-up results."""
-    import unittest.mock
-
     import llamaplan
+    from llamaplan.calibration.results import Calibration, CalibrationReading
     from llamaplan.domain import Gain, Point, Probe
-    from llamaplan.evolving import Attempt, Change, Evolution, Gates, evolution_json
-    from llamaplan.workflows.calibrate import Calibration, Reading
+    from llamaplan.evolving import Attempt, Change, Evolution, Gates
+    from llamaplan.report.json.evolution import evolution_json
+    from llamaplan.report.json.others import calibration_json
 
     plan = llamaplan.plan("gpt-oss-20b", machine=llamaplan.describe_machine(gpus=["RTX 3090"]))
-    reading = Reading("", Point(Probe("tg", 8), 1.0), 1.0, 1.0)
+    reading = CalibrationReading("", Point(Probe("tg", 8), 1.0), 1.0, 1.0)
     calibration = Calibration(plan.machine, plan.build, (reading,), 1.0, ())
     kept = Attempt(Change(), "kept", "", (("batched", 0.0),), Gain(1.0, 1.0, 1.0))
     evolution = Evolution(
         Path(), "", plan.model, False, plan.request, (), Gates(), (kept,), (), 1.0, Path()
     )
-    with unittest.mock.patch(
-        "llamaplan.cli.calibrate_command.run_calibration", lambda **k: calibration
-    ):
-        return {"calibrate": printed("calibrate"), "evolve": evolution_json(evolution)}
+    calibrated = {"schema": 1} | calibration_json(calibration)
+    return json.loads(json.dumps({"calibrate": calibrated, "evolve": evolution_json(evolution)}))
 
 
 def keys_of(answers):

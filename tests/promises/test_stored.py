@@ -13,7 +13,7 @@ from llamaplan.engine import EngineRunner, probe_build
 from llamaplan.machine import machine_key
 from llamaplan.model import synthetic_model
 from llamaplan.store import Store
-from llamaplan.workflows import setups
+from llamaplan.workflows.support import setups
 
 RELEASES = sorted((Path(__file__).parents[1] / "data" / "released").iterdir())
 

@@ -3,14 +3,13 @@
 import json
 from contextlib import contextmanager
 from dataclasses import replace
-from http.client import HTTPException
 
 import pytest
 
 from llamaplan.cli.app import run
 from llamaplan.domain import Gain, Point, Series, Sweep, Trial, Tuning, VerdictRow
 from llamaplan.engine.process import start
-from llamaplan.engine.server import ask
+from llamaplan.engine.server import NoAnswerError, ask
 from llamaplan.machine import describe_machine
 from llamaplan.model import synthetic_model, write_stand_in
 from llamaplan.workflows.plan import plan
@@ -115,7 +114,7 @@ def answering():
         def is_healthy(child):
             try:
                 return ask(port, "/health", limit_s=1)["status"] == "ok"
-            except (OSError, HTTPException):
+            except NoAnswerError:
                 return False
 
         with start(command) as child:

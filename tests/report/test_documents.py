@@ -9,11 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 from model_files import three_shards
 
+from llamaplan import render_report
 from llamaplan.domain import Comparison, ComparisonRow, ModelInfo
 from llamaplan.importing import read_results
 from llamaplan.machine import describe_machine, machine_key
 from llamaplan.model import load_model
-from llamaplan.report.documents import render_report
 from llamaplan.report.documents.privacy import Redactor
 from llamaplan.store import Store
 from llamaplan.workflows.plan import plan

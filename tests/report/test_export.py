@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 
 from llamaplan.domain import InputError, Workload
 from llamaplan.engine.server import ask, free_port
-from llamaplan.report.launchers import export, export_to
+from llamaplan.workflows.export import export, export_to
 from llamaplan.workflows.plan import plan
 from llamaplan.workflows.results import save_result
 

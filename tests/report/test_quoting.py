@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from llamaplan.domain import Build, InputError
-from llamaplan.report.launchers import export, export_to
+from llamaplan.workflows.export import export, export_to
 
 AWKWARD = [
     *(r"blk\.(1|2[0-9])\.ffn_.*_exps=CPU", '/my models/it\'s "é" 100%.gguf', "$HOME ${PORT} $(id)"),

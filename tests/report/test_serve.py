@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from llamaplan.dialects import named_build
 from llamaplan.domain import InputError, Workload
 from llamaplan.engine.server import ask, free_port
-from llamaplan.flags import named_build
 from llamaplan.machine import describe_machine
 from llamaplan.model import load_model
 from llamaplan.workflows.plan import plan

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from llamaplan.cli.output import print_view
-from llamaplan.report.tuning_view import tuning_view
+from llamaplan.report.terminal.tuning_view import tuning_view
 
 
 def test_a_kept_baseline_is_not_compared_with_itself(planned, tuning_of, capsys):

@@ -82,7 +82,7 @@ def test_a_model_split_between_the_cpu_and_a_vulkan_gpu(
 def test_a_slow_model_is_searched_on_a_slice_and_confirmed_whole(
     llamaplan, engine_folder, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("llamaplan.workflows.tuning_job._SLOW_RUN_SHARE", 0)
+    monkeypatch.setattr("llamaplan.workflows.support.tuning_job._SLOW_RUN_SHARE", 0)
     model = write_stand_in(synthetic_model(blocks=12), tmp_path / "moe.gguf", filled=False)
     options = ("--stand-in", "--engine", engine_folder, *QUICK, "--runs", 3, "--budget", "40s")
     status, result = llamaplan("tune", model, *options)

@@ -7,47 +7,50 @@ from dataclasses import replace
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 from layouts import machine_with, model_named
+from simulated import SimulatedMachine, SimulatedRunner
 
 from llamaplan.basics.ratios import paired_gains
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup, Timing, resolve, shipped
+from llamaplan.dialects import parse_flags
 from llamaplan.domain import Build, Run, Settings, Workload
 from llamaplan.engine.server import free_port, serving
-from llamaplan.flags import parse_flags
-from llamaplan.tuning.arena import Arena, Candidate
+from llamaplan.tuning.candidates import Candidate, CandidatePool
 from llamaplan.tuning.confirmation import Confirmation
 from llamaplan.tuning.features import Features
-from llamaplan.tuning.gate import Gate
 from llamaplan.tuning.objective import Objective
 from llamaplan.tuning.proposer import ChatProposer
 from llamaplan.tuning.replay import ReplayRunner
+from llamaplan.tuning.scheduler import Scheduler
 from llamaplan.tuning.search import Search
-from llamaplan.tuning.simulated import SimulatedRunner, Truth
 from llamaplan.tuning.strategy import GuidedEvolution
 from llamaplan.tuning.verdict import judged, trials_of
-from llamaplan.workflows.briefs import brief_for
-from llamaplan.workflows.setups import setup_for_predicting
+from llamaplan.workflows.support.plan_tasks import task_for
+from llamaplan.workflows.support.setups import setup_for_predicting
 
-HONEST = Truth(shipped().rates)
+HONEST = SimulatedMachine(shipped().rates)
 
 
 @cache
-def arena_for(goal="request", flags=""):
+def pool_for(goal="request", flags=""):
     setup = Setup(model_named("qwen3-30b-a3b:Q4_K_M"), machine_with("RTX 3060"), Build())
-    arena = Arena([brief_for(setup, Predictor(), parse_flags(flags.split()), Workload(), goal)])
-    return arena, Features(arena)
+    pool = CandidatePool(
+        [task_for(setup, Predictor(), parse_flags(flags.split()), Workload(), goal)]
+    )
+    return pool, Features(pool)
 
 
 def searched(runner, *, goal="request", flags="", floors=None, budget_s=1e9, seed=0, **options):
-    arena, features = arena_for(goal, flags)
-    gate = Gate(arena, runner, budget_s, clock=lambda: runner.elapsed_s)
+    pool, features = pool_for(goal, flags)
+    scheduler = Scheduler(pool, runner, budget_s, clock=lambda: runner.elapsed_s)
     strategy = GuidedEvolution(
-        arena, Objective(arena.brief, floors or {}), gate.boundary, seed, features
+        pool, Objective(pool.task, floors or {}), scheduler.failure_model, seed, features
     )
-    default = Candidate(0, resolve(arena.brief.setup, Settings(context=32768)), name="the default")
-    search = Search(gate, strategy, [default], **options)
+    default = Candidate(0, resolve(pool.task.setup, Settings(context=32768)), name="the default")
+    search = Search(scheduler, strategy, [default], **options)
     search.run()
     return search
 
@@ -71,18 +74,27 @@ def test_it_finds_cliffs_that_the_cost_model_lacks():
     assert judged(confirmation, winner)[0].low > 1.5
 
 
+def test_before_it_stops_it_tries_the_values_where_cliffs_hide(monkeypatch):
+    def no_promise(strategy, candidates, best):
+        return np.zeros(len(candidates))
+
+    monkeypatch.setattr(GuidedEvolution, "promise", no_promise)
+    _, winner = finished(searched(simulated(replace(HONEST, thread_cliff=(8, 2.0)))))
+    assert winner.layout.threads <= 8
+
+
 @pytest.mark.parametrize("reports_peaks", [True, False])
 def test_it_learns_the_true_memory_edge(reports_peaks):
     search = searched(simulated(replace(HONEST, hidden_vram_mib=900), reports_peaks=reports_peaks))
     assert finished(search)[1].spare_vram_mib >= 900
-    failures = sum(attempt.run.outcome == "out_of_memory" for attempt in search.gate.attempts)
+    failures = sum(attempt.run.outcome == "out_of_memory" for attempt in search.scheduler.attempts)
     assert failures <= (0 if reports_peaks else 2)
 
 
 def test_a_floor_on_tg_holds_while_pp_is_raised():
     def tg_against_default(**options):
         confirmation, winner = finished(searched(simulated(noise=0.005), goal="pp", **options))
-        probe = arena_for()[0].brief.probes[1]
+        probe = pool_for()[0].task.probes[1]
         default_s, winner_s = (
             Timing(c.layout, HONEST.rates).seconds(probe) for c in (confirmation.reference, winner)
         )
@@ -93,18 +105,18 @@ def test_a_floor_on_tg_holds_while_pp_is_raised():
 
 
 def test_runs_and_budget_hold_and_held_flags_stay():
-    assert len(searched(simulated(), most_runs=5).gate.attempts) == 5
+    assert len(searched(simulated(), most_runs=5).scheduler.attempts) == 5
     runner = simulated()
     search = searched(runner, budget_s=600, flags="-t 6 --jinja")
     assert finished(search)[0].rounds >= 2
     assert runner.elapsed_s <= 600
-    bred = [a.candidate.layout.settings for a in search.gate.attempts if a.candidate.genome]
+    bred = [a.candidate.layout.settings for a in search.scheduler.attempts if a.candidate.genome]
     assert {(s.threads, s.extra) for s in bred} == {(6, ("--jinja",))}
 
 
 def test_a_seed_repeats_the_search():
     first, again, other = (
-        trials_of(searched(simulated(), seed=s, most_runs=8).gate) for s in (1, 1, 2)
+        trials_of(searched(simulated(), seed=s, most_runs=8).scheduler) for s in (1, 1, 2)
     )
     assert first == again != other
     front = [trial for trial in first if trial.on_front]
@@ -112,10 +124,10 @@ def test_a_seed_repeats_the_search():
 
 
 def test_a_setting_that_ran_again_is_on_the_front_once():
-    gate = searched(simulated(), most_runs=8).gate
-    front = [trial.label for trial in trials_of(gate) if trial.on_front]
-    gate.attempts.extend(list(gate.attempts))
-    assert [trial.label for trial in trials_of(gate) if trial.on_front] == front != []
+    scheduler = searched(simulated(), most_runs=8).scheduler
+    front = [trial.label for trial in trials_of(scheduler) if trial.on_front]
+    scheduler.attempts.extend(list(scheduler.attempts))
+    assert [trial.label for trial in trials_of(scheduler) if trial.on_front] == front != []
 
 
 def test_a_winner_that_fails_in_the_server_gives_way():
@@ -168,7 +180,7 @@ def test_a_proposal_passes_the_gate_like_any_child(endpoint):
     proposer = ChatProposer(f"http://127.0.0.1:{endpoint.server_port}")
     search = searched(simulated(), proposer=proposer, most_runs=10)
     proposed = [
-        a for a in search.gate.attempts if a.candidate.genome and not any(a.candidate.genome)
+        a for a in search.scheduler.attempts if a.candidate.genome and not any(a.candidate.genome)
     ]
     assert (proposer.proposals, len(proposed), proposer.warnings) == (2, 1, [])
 
@@ -179,7 +191,7 @@ def test_a_dead_or_babbling_proposer_costs_a_warning(endpoint, babble):
     proposer = ChatProposer(
         f"http://127.0.0.1:{endpoint.server_port if babble else free_port()}/v1"
     )
-    assert len(searched(simulated(), proposer=proposer, most_runs=6).gate.attempts) == 6
+    assert len(searched(simulated(), proposer=proposer, most_runs=6).scheduler.attempts) == 6
     assert "went on without it" in proposer.warnings[0]
 
 
@@ -193,9 +205,9 @@ def test_a_real_llama_server_proposes_within_the_schema(engine_folder, tiny_gguf
 
 
 def test_a_resumed_search_retries_what_the_budget_cut_short_and_never_mixes_comparisons():
-    arena, records = arena_for()[0], {}
-    plan, probes = arena.plans[0].layout, arena.brief.probes
-    default = resolve(arena.brief.setup, Settings(context=32768))
+    pool, records = pool_for()[0], {}
+    plan, probes = pool.plans[0].layout, pool.task.probes
+    default = resolve(pool.task.setup, Settings(context=32768))
 
     def session():
         return ReplayRunner(

@@ -22,8 +22,8 @@ CASE_A = {
 
 
 @contextmanager
-def serving(shelf):
-    server = server_for(shelf)
+def serving(inputs):
+    server = server_for(inputs)
     with listen(0) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

@@ -11,7 +11,7 @@ from llamaplan.domain.results import Trial, VerdictRow
 from llamaplan.machine import load_machine
 from llamaplan.model import load_model
 from llamaplan.store import Store
-from llamaplan.web import fill_shelf
+from llamaplan.web import read_inputs
 from llamaplan.workflows.plan import plan
 
 
@@ -32,8 +32,8 @@ def address(given):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LLAMAPLAN_HOME", str(given / "home"))
         models = ["qwen3-30b-a3b:Q4_K_M", str(given / "tiny.gguf")]
-        shelf = fill_shelf(models, [str(given / "rig.toml")], "llama.cpp")
-    with serving(shelf) as address:
+        inputs = read_inputs(models, [str(given / "rig.toml")], "llama.cpp")
+    with serving(inputs) as address:
         yield address
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from browsing import CASE_A, chromium, press, serving, visit
 from playwright.sync_api import expect
 
-from llamaplan.web import fill_shelf
+from llamaplan.web import read_inputs
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 WIDTH_PX, EDGE_PX = 1280, 11
@@ -15,7 +15,7 @@ WIDTH_PX, EDGE_PX = 1280, 11
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         os.environ["LLAMAPLAN_HOME"] = home  # so that no run of one's own is in the picture
-        with serving(fill_shelf(engine="llama.cpp")) as address, chromium() as browser:
+        with serving(read_inputs(engine="llama.cpp")) as address, chromium() as browser:
             page = browser.new_page(viewport={"width": WIDTH_PX, "height": 1200})
             visit(page, address, CASE_A)
             for name in ("A second RTX 3090", "RAM twice as fast", "B · A second RTX 3090"):

@@ -6,7 +6,7 @@ from web.browsing import CASE_A
 
 from llamaplan.domain import Workload
 from llamaplan.machine import describe_machine
-from llamaplan.report.json_form import to_json
+from llamaplan.report.json.results import to_json
 from llamaplan.workflows.plan import plan
 
 ON_RIG = {"model": "qwen3-30b-a3b", "quant": "Q4_K_M", "machine": "<b>rig"}

@@ -8,7 +8,7 @@ import pytest
 from llamaplan.cli.app import run
 from llamaplan.domain import Build
 from llamaplan.machine import describe_machine, save_machine
-from llamaplan.web import Shelf, fill_shelf, listen
+from llamaplan.web import PageInputs, listen, read_inputs
 from llamaplan.web.question import Question
 
 
@@ -37,17 +37,17 @@ def test_a_busy_port_names_the_way_out(capsys):
 def test_a_broken_saved_machine_costs_only_itself(given):
     path = save_machine(describe_machine(gpus=["RTX 4090"]), "desk")
     path.with_name("broken.toml").write_text("cpu = ")
-    shelf = fill_shelf([str(given / "tiny.gguf")] * 2, ["desk"], "llama.cpp")
-    assert (list(shelf.machines), shelf.first_machine) == (["this", "desk"], "desk")
-    assert "broken is left out" in shelf.warnings[0]
-    assert len(shelf.files) == 2
+    inputs = read_inputs([str(given / "tiny.gguf")] * 2, ["desk"], "llama.cpp")
+    assert (list(inputs.machines), inputs.first_machine) == (["this", "desk"], "desk")
+    assert "broken is left out" in inputs.warnings[0]
+    assert len(inputs.files) == 2
 
 
 def test_the_installed_build_stays_with_this_machine_and_its_upgrades():
     installed = Build(number=9222)
-    shelf = Shelf({}, {}, ("", ""), "this", installed_build=installed)
-    model = shelf.model("gpt-oss-20b", "")
+    inputs = PageInputs({}, {}, ("", ""), "this", installed_build=installed)
+    model = inputs.model("gpt-oss-20b", "")
     upgraded = Question(model=model.name, change="gpu+=RTX 3090")
-    assert shelf.build(upgraded, model) is installed
-    assert shelf.build(upgraded, model, "ik_llama.cpp").is_ik
-    assert shelf.build(Question(model=model.name, gpu="RTX 3090"), model) is None
+    assert inputs.build(upgraded, model) is installed
+    assert inputs.build(upgraded, model, "ik_llama.cpp").is_ik
+    assert inputs.build(Question(model=model.name, gpu="RTX 3090"), model) is None

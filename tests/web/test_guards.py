@@ -9,7 +9,7 @@ import pytest
 from web.browsing import serving
 
 from llamaplan.domain import Build
-from llamaplan.web import fill_shelf
+from llamaplan.web import read_inputs
 from llamaplan.web.guard import MAX_BODY_BYTES
 
 _OUTWARD = ("subprocess.", "os.exec", "os.fork", "os.posix_spawn", "os.spawn", "os.system")
@@ -82,7 +82,7 @@ def test_no_request_starts_reads_or_stores_anything(given, tmp_path, home, monke
     small = {"model": "granite-3.1-1b-a400m", "quant": "Q8_0", "ctx": "2k"}
 
     with (
-        serving(fill_shelf(engine=Build(folder=engine))) as address,
+        serving(read_inputs(engine=Build(folder=engine))) as address,
         httpx.Client(base_url=f"{address}api/", timeout=60, trust_env=False) as api,
         server_events() as events,
     ):

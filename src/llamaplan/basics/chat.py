@@ -27,7 +27,7 @@ def chat_endpoint(url: str) -> str:
     if not is_web:
         raise InputError(f"'{url}' is not a web address. Write it as http://127.0.0.1:8080/v1.")
     base = url.rstrip("/").removesuffix("/chat/completions")
-    return base + "/v1" * (not urlsplit(base).path) + "/chat/completions"
+    return base + ("" if urlsplit(base).path else "/v1") + "/chat/completions"
 
 
 def ask_for_json(

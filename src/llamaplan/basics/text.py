@@ -1,18 +1,12 @@
 """Text as people save and paste it, made plain in one place."""
 
 import codecs
+import json
 import re
 from pathlib import Path
 
 from llamaplan.domain import InputError
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]|\x1b\][^\x07\x1b]{0,400}(?:\x07|\x1b\\)")
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _TYPOGRAPHY = str.maketrans(
@@ -22,18 +16,23 @@ _TYPOGRAPHY = str.maketrans(
 
 
 def decode(data: bytes) -> str:
-    """Bytes in UTF-8, UTF-16, UTF-32 or a Windows code page, as text."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    head = data[:400]
-    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[0::2], "utf-16-be")):
-        if zeros.count(0) > 0.6 * len(zeros):
-            return data.decode(encoding, errors="replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    """Bytes in UTF-8, UTF-16, UTF-32 or Windows-1252, as text.
+
+    The standard library goes by the first four bytes alone. A statistical detector would not do:
+    it takes logs with colour codes, and short files, for other encodings without a word.
+    """
+    return data.decode(json.detect_encoding(data), errors="as-windows-1252")
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    """Up to the end of the line, for what is not Unicode."""
+    assert isinstance(error, UnicodeDecodeError)
+    end = error.object.find(b"\n", error.end) if error.encoding == "utf-8" else error.end
+    rest = error.object[error.start : None if end < 0 else end]
+    return rest.decode("cp1252", errors="replace"), error.start + len(rest)
+
+
+codecs.register_error("as-windows-1252", _as_windows_1252)
 
 
 def plain(text: str) -> str:
@@ -62,3 +61,7 @@ def read_text(path: Path, *, what: str, limit_bytes: int) -> str:
 def printable(text: str) -> str:
     """One line that cannot steer a terminal, for names that come from files."""
     return _CONTROL_CHARACTERS.sub("\ufffd", text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,12 +1,12 @@
 """A reported setup, rebuilt as the cost model's input."""
 
-import re
 from dataclasses import dataclass, replace
 
 from llamaplan.calibration.corpus_format import Report
 from llamaplan.cost import Layout, Setup, resolve
-from llamaplan.domain import Build, InputError, Probe, Settings
-from llamaplan.flags import Tool, flag_groups, month_of_build, parse_flags, split_words
+from llamaplan.dialects import Tool, flag_groups, parse_flags, split_words
+from llamaplan.dialects.versions import flash_is_default, reported_build
+from llamaplan.domain import Build, CodedWarning, InputError, Probe, Settings, Warn
 from llamaplan.machine import reported_machine
 from llamaplan.model import reported_model
 
@@ -22,7 +22,7 @@ class Case:
     machine_id: str
     layout: Layout
     probes: tuple[Probe, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[CodedWarning, ...]
 
     @property
     def machine_class(self) -> str:
@@ -36,12 +36,6 @@ class Case:
         return "hybrid" if on_host > 2 else "all on GPUs"
 
 
-def flash_is_default(build: Build, tool: Tool) -> bool:
-    """Flash attention was off unless asked for until these months."""
-    since = "2025-11" if build.is_ik else "2026-06" if tool == "bench" else "2025-09"
-    return build.date is None or build.date >= since
-
-
 def case_of(report: Report) -> Case:
     model = reported_model(
         report.shape or report.model or "",
@@ -49,7 +43,8 @@ def case_of(report: Report) -> Case:
         size_gib=report.file_gib,
         tensor_types=report.tensor_types,
     )
-    setup = Setup(model, reported_machine(report.hardware()), _build(report))
+    build = reported_build(report.engine or "", str(report.build), report.date)
+    setup = Setup(model, reported_machine(report.hardware()), build)
     probes = tuple(
         Probe(point.test, point.n or _USUAL_TOKENS[point.test], point.depth or 0)
         for point in report.points
@@ -59,7 +54,7 @@ def case_of(report: Report) -> Case:
 
     def layout_for(groups: list[list[str]]) -> Layout:
         words = [word for group in groups for word in group]
-        settings = parse_flags(words, tool=tool, ik=setup.build.is_ik).settings
+        settings = parse_flags(words, tool=tool, family=build.family).settings
         return resolve(setup, _with_defaults_of_its_day(settings, setup.build, tool, cells))
 
     # Reports hold slips and flags of forks. Such a flag is left out, and named.
@@ -73,16 +68,9 @@ def case_of(report: Report) -> Case:
                 layout_for([*usable, group])
                 usable.append(group)
             except InputError as error:
-                warnings.append(f"{report.id}: a flag was left out. {error}")
+                warnings.append(Warn.REPORT_FLAG_LEFT_OUT(id=report.id, error=error))
         layout = layout_for(usable)
     return Case(report.id, report.machine_id or report.id, layout, probes, tuple(warnings))
-
-
-def _build(report: Report) -> Build:
-    if "ik" in (report.engine or "").lower():
-        return Build("ik_llama.cpp", "ik", date=report.date)
-    number = re.fullmatch(r"b?([1-9]\d{3,4})", str(report.build))
-    return Build(date=report.date or (month_of_build(int(number[1])) if number else None))
 
 
 def _with_defaults_of_its_day(settings: Settings, build: Build, tool: Tool, cells: int) -> Settings:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from llamaplan.basics.sizes import MAX_TOKENS
 from llamaplan.basics.text import printable, read_text
 from llamaplan.domain import InputError, Test
+from llamaplan.domain.tokens import MAX_TOKENS
 
 SHIPPED_CORPUS = Path(__file__).parent / "data" / "corpus.jsonl"
 MAX_CORPUS_BYTES = 64 * 2**20

@@ -14,7 +14,7 @@ _EXPERTS_ON_CPU = (Override("_exps", "CPU"),)
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class CalibrationTrial:
     purpose: str
     model: Model
     settings: Settings
@@ -42,7 +42,7 @@ def _wide_model(machine: Machine, type_name: str) -> Model:
     )
 
 
-def trials_for(machine: Machine) -> Iterator[Trial]:
+def trials_for(machine: Machine) -> Iterator[CalibrationTrial]:
     """The most telling first, so that a short budget loses the least."""
     fast = max(machine.cpu.performance_cores, 1)
     on_cpu = Settings(
@@ -56,23 +56,29 @@ def trials_for(machine: Machine) -> Iterator[Trial]:
     flat, deep = _request(min(64 * fast, 512), 0), _request(128, 0, 1024)
 
     for name in _WEIGHT_TYPES[:2]:
-        yield Trial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
-    yield Trial(f"CPU cost per layer, {fast} threads", thin, on_cpu, _request(64, 0))
-    yield Trial("CPU flash attention", attentive, on_cpu, deep)
+        yield CalibrationTrial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
+    yield CalibrationTrial(f"CPU cost per layer, {fast} threads", thin, on_cpu, _request(64, 0))
+    yield CalibrationTrial("CPU flash attention", attentive, on_cpu, deep)
     if any(not gpu.address for gpu in machine.gpus):
         on_gpu = replace(on_cpu, devices=None, gpu_layers=ALL_LAYERS)
         hybrid = replace(on_gpu, overrides=_EXPERTS_ON_CPU)
         pinned, batch = replace(hybrid, load_mode="none"), _request(512, 0)
-        yield Trial("GPU bandwidth and arithmetic", wide["q4_K"], on_gpu, batch)
-        yield Trial("GPU cost per layer", thin, on_gpu, _request(64, 0))
-        yield Trial("Hops between GPU and CPU", thin, hybrid, _request(64, 0))
-        yield Trial("PCIe from mapped memory", wide["q4_K"], hybrid, batch)
-        yield Trial("PCIe from pinned memory", wide["q4_K"], pinned, batch)
-        yield Trial("GPU attention", attentive, on_gpu, _request(512, 0, 16384))
+        yield CalibrationTrial("GPU bandwidth and arithmetic", wide["q4_K"], on_gpu, batch)
+        yield CalibrationTrial("GPU cost per layer", thin, on_gpu, _request(64, 0))
+        yield CalibrationTrial("Hops between GPU and CPU", thin, hybrid, _request(64, 0))
+        yield CalibrationTrial("PCIe from mapped memory", wide["q4_K"], hybrid, batch)
+        yield CalibrationTrial("PCIe from pinned memory", wide["q4_K"], pinned, batch)
+        yield CalibrationTrial("GPU attention", attentive, on_gpu, _request(512, 0, 16384))
     for name in _WEIGHT_TYPES[2:]:
-        yield Trial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
-    yield Trial("CPU plain attention", attentive, replace(on_cpu, flash_attention=False), deep)
+        yield CalibrationTrial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
+    yield CalibrationTrial(
+        "CPU plain attention", attentive, replace(on_cpu, flash_attention=False), deep
+    )
     for threads in sorted({fast // 2, fast // 4} - {0}, reverse=True):
         fewer = replace(on_cpu, threads=threads)
-        yield Trial(f"CPU cost per layer, {threads} threads", thin, fewer, _request(64, 0))
-        yield Trial(f"CPU bandwidth, {threads} threads", wide["q8_0"], fewer, _request(64, 0))
+        yield CalibrationTrial(
+            f"CPU cost per layer, {threads} threads", thin, fewer, _request(64, 0)
+        )
+        yield CalibrationTrial(
+            f"CPU bandwidth, {threads} threads", wide["q8_0"], fewer, _request(64, 0)
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llamaplan.cost import Layout, Rates, Timing
-from llamaplan.cost.work import work_of
+from llamaplan.cost.time.work import work_of
 from llamaplan.domain import Probe
 
 Vector = NDArray[np.float64]

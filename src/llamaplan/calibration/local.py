@@ -19,10 +19,13 @@ from llamaplan.calibration.fitting import (
     slopes,
 )
 from llamaplan.cost import Layout, Rates, Timing, constants, shipped
+from llamaplan.cost.caches import has_latent_cache
 from llamaplan.cost.constants import type_factor_name
 from llamaplan.cost.table import table_of
-from llamaplan.cost.uncertainty import spread_factor
-from llamaplan.domain import Evidence, Point, Probe, Rate, Test
+from llamaplan.cost.time.uncertainty import spread_factor
+from llamaplan.dialects.passthrough import passed_speed_levers
+from llamaplan.dialects.settings_table import SETTINGS
+from llamaplan.domain import CodedWarning, Evidence, Point, Probe, Rate, Settings, Test
 
 Runs = Sequence[tuple[Layout, Sequence[Point]]]
 _TESTS: tuple[Test, ...] = ("pp", "tg")
@@ -46,6 +49,7 @@ class Predictor:
     runs: int = 0
     wild_runs: int = 0
     curves: dict[Hashable, Curve] = field(default_factory=dict)
+    warnings: tuple[CodedWarning, ...] = ()  # about the runs behind it
 
     @property
     def rates(self) -> Rates:
@@ -137,11 +141,30 @@ def _position(probe: Probe) -> float:
 
 
 def _curve_key(layout: Layout, probe: Probe) -> Hashable:
-    """The same work in the same places."""
-    s, placement = layout.settings, layout.placement
-    shared = (layout.setup.model.size_bytes, placement.tensor_places, placement.layer_places)
-    cache = (layout.flash, s.cache_type_k, s.cache_type_v, s.kv_offload, s.numa, s.repack)
-    if probe.test == "tg":
-        return "tg", shared, cache, layout.threads
-    batch = (min(s.micro_batch, probe.tokens), layout.batch_threads, s.streaming, s.load_mode)
-    return "pp", shared, cache, batch
+    """The same work in the same places, with the same settings wherever they bear on it."""
+    placement, settings = layout.placement, _in_effect(layout, probe)
+    return (
+        probe.test,
+        layout.setup.model.size_bytes,
+        tuple(site.buffer for site in placement.sites),
+        placement.tensor_places,
+        placement.layer_places,
+        tuple(getattr(settings, row.name) for row in SETTINGS if probe.test in row.affects),
+        passed_speed_levers(settings),
+    )
+
+
+def _in_effect(layout: Layout, probe: Probe) -> Settings:
+    """With defaults and limits applied, so that two spellings of one run are equal."""
+    settings = layout.settings
+    uses_scratch = has_latent_cache(layout.setup.model) or not layout.flash
+    return replace(
+        settings,
+        flash_attention=layout.flash,
+        threads=layout.threads,
+        batch_threads=layout.batch_threads,
+        experts_used=layout.experts_used,
+        ubatch=min(settings.micro_batch, probe.tokens),
+        batch=min(settings.batch, probe.tokens) if len(layout.placement.sites) > 1 else 0,
+        attention_scratch_mib=settings.attention_scratch_mib if uses_scratch else 0,
+    )

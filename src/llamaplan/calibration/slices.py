@@ -37,9 +37,7 @@ class Slice:
         """Each tensor goes where its original is."""
         placement = whole.placement
         place_of = dict(zip(table_of(self.whole).names, placement.tensor_places, strict=False))
-        layers = bytes(
-            [*(placement.layer_places[b] for b in self.blocks), placement.layer_places[-1]]
-        )
+        layers = bytes([*(placement.layer_places[b] for b in self.blocks), placement.output_place])
         places = []
         for tensor in table_of(self.model).tensors:
             name = tensor.name

@@ -8,8 +8,8 @@ from statistics import mean, median
 from llamaplan.calibration.cases import Case
 from llamaplan.calibration.corpus_format import Report
 from llamaplan.cost import Fitted, Timing
-from llamaplan.cost.uncertainty import spread_factor
-from llamaplan.domain import Test
+from llamaplan.cost.time.uncertainty import spread_factor
+from llamaplan.domain import CodedWarning, Test
 
 ALL_CLASSES = "all"
 
@@ -58,7 +58,7 @@ class ClassErrors:
 class Validation:
     setups: tuple[CheckedSetup, ...]
     cross_validated: bool
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[CodedWarning, ...] = ()
 
     @property
     def classes(self) -> list[ClassErrors]:

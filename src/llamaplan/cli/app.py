@@ -5,14 +5,16 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from llamaplan.cli.output import INTERRUPTED, print_error
+from llamaplan.cli.output import INTERRUPTED, logging_on_stderr, print_error
 from llamaplan.domain import DoesNotFitError, EngineError, InputError, LlamaplanError
 
 _EXIT_STATUS = {EngineError: 1, DoesNotFitError: 3}
+_TAKE_FLAGS = ("--command", "--baseline", "--option", "--grid")  # as their values
 # A command's module is imported only when it runs.
 _COMMANDS = {
     "Predict": ("plan", "predict", "compare", "convert", "machine", "ui"),
@@ -28,6 +30,7 @@ def build_app() -> App:
             "Predict, plan, measure and tune llama.cpp for big mixture-of-experts models.\n\n"
             "Start with: `llamaplan plan qwen3-30b-a3b:Q4_K_M`"
         ),
+        help_epilogue="Every command takes `--verbose`, which logs what it does to stderr.",
         default_parameter=Parameter(negative=()),
         version=_version,
     )
@@ -69,8 +72,10 @@ def run(arguments: Sequence[str]) -> int:
     words = list(arguments)
     cut = words.index("--") if "--" in words else len(words)
     own, engine_flags = words[:cut], tuple(words[cut + 1 :])
+    own, is_verbose = _without_verbose(own)
     try:
-        return _dispatch(own, engine_flags)
+        with logging_on_stderr() if is_verbose else nullcontext():
+            return _dispatch(own, engine_flags)
     except LlamaplanError as error:
         print_error(error, as_json="--json" in own)
         return _EXIT_STATUS.get(type(error), 2)
@@ -85,6 +90,16 @@ def run(arguments: Sequence[str]) -> int:
         message = f"{error.strerror or error}{where}. Check the path, its permissions and the disk."
         print_error(InputError(message), as_json="--json" in own)
         return 2
+
+
+def _without_verbose(words: list[str]) -> tuple[list[str], bool]:
+    """It may stand anywhere, before the command too."""
+    rest = [
+        word
+        for previous, word in zip(["", *words], words, strict=False)
+        if word != "--verbose" or previous in _TAKE_FLAGS
+    ]
+    return rest, len(rest) < len(words)
 
 
 def _dispatch(own: list[str], engine_flags: tuple[str, ...]) -> int:

@@ -3,12 +3,12 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from llamaplan.basics.sizes import parse_token_list, parse_tokens
 from llamaplan.cli import options
 from llamaplan.cli.output import print_result, progress_on_stderr
+from llamaplan.dialects.settings_table import BY_FLAG
 from llamaplan.domain import InputError
-from llamaplan.flags.options import OPTIONS
-from llamaplan.report.sweep_view import sweep_view
+from llamaplan.domain.tokens import parse_token_list, parse_tokens
+from llamaplan.report.terminal.sweep_view import sweep_view
 from llamaplan.workflows.bench import Experiment
 from llamaplan.workflows.bench import bench as run_bench
 from llamaplan.workflows.compare import in_quants
@@ -16,7 +16,7 @@ from llamaplan.workflows.compare import in_quants
 
 @Parameter(name="*", group=Group("Experiment", sort_key=0))
 @dataclass(frozen=True)
-class _Experiment:
+class _ExperimentOptions:
     prompt: Annotated[
         str | None, Parameter(help="Prompt lengths, or 0 for none. Default: one micro-batch.")
     ] = None
@@ -47,12 +47,12 @@ def _axis(text: str) -> tuple[str, list[str]]:
     name, _, values = text.replace(" ", "=", "=" not in text).partition("=")
     if not name.strip("-") or not values:
         raise InputError(f"'{text}' is not a grid. Write a flag and its values, as in ub=512,2048.")
-    is_short = f"-{name}" in OPTIONS or name in ("ot", "ncmoe", "cmoe")
+    is_short = f"-{name}" in BY_FLAG
     flag = name if name.startswith("-") else ("-" if is_short else "--") + name
     return flag, [value.strip() for value in values.split(",")]
 
 
-_USUAL_EXPERIMENT = _Experiment()
+_USUAL_EXPERIMENT = _ExperimentOptions()
 
 
 def bench(
@@ -62,7 +62,7 @@ def bench(
     engine: options.EngineFolder = None,
     no_install: options.NoInstall = False,
     as_json: options.AsJson = False,
-    experiment: _Experiment = _USUAL_EXPERIMENT,
+    experiment: _ExperimentOptions = _USUAL_EXPERIMENT,
     machine: options.MachineOptions = options.THIS_MACHINE,
     flags: options.EngineFlags = (),
 ) -> None:

@@ -4,9 +4,9 @@ from cyclopts import Parameter
 
 from llamaplan.basics.sizes import parse_seconds
 from llamaplan.cli import options
-from llamaplan.cli.output import print_json, print_view, progress_on_stderr
-from llamaplan.report.json_form import build_json, machine_json, point_json
-from llamaplan.report.machine_view import calibration_view
+from llamaplan.cli.output import print_answer, progress_on_stderr
+from llamaplan.report.json.others import calibration_json
+from llamaplan.report.terminal.machine_view import calibration_view
 from llamaplan.workflows.calibrate import calibrate as run_calibration
 
 
@@ -33,24 +33,4 @@ def calibrate(
             install=not no_install,
             progress=progress,
         )
-    if not as_json:
-        print_view(calibration_view(result))
-        return
-    readings = [
-        {
-            "purpose": r.purpose,
-            **point_json(r.point),
-            "before": r.shipped_tps,
-            "after": r.fitted_tps,
-        }
-        for r in result.readings
-    ]
-    print_json(
-        {
-            "machine": machine_json(result.machine),
-            "engine": build_json(result.build),
-            "seconds": result.seconds,
-            "readings": readings,
-            "warnings": result.warnings,
-        }
-    )
+    print_answer(result, calibration_view, calibration_json, as_json=as_json)

@@ -4,9 +4,9 @@ from cyclopts import Parameter
 
 from llamaplan.cli import options
 from llamaplan.cli.output import print_result, progress_on_stderr
-from llamaplan.report.comparison_view import comparison_view
+from llamaplan.report.terminal.comparison_view import comparison_view
 from llamaplan.workflows.compare import compare as compare_plans
-from llamaplan.workflows.results import save_result
+from llamaplan.workflows.results import kept
 
 
 def compare(
@@ -42,4 +42,4 @@ def compare(
             goal=goal,
             progress=progress,
         )
-    print_result(save_result(result), comparison_view, as_json=as_json)
+    print_result(kept(result), comparison_view, as_json=as_json)

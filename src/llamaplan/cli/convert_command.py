@@ -4,9 +4,9 @@ from cyclopts import Parameter
 
 from llamaplan.cli import options
 from llamaplan.cli.output import print_result
-from llamaplan.report.prediction_view import prediction_view
+from llamaplan.report.terminal.prediction_view import prediction_view
 from llamaplan.workflows.convert import convert as convert_command
-from llamaplan.workflows.results import save_result
+from llamaplan.workflows.results import kept
 
 
 def convert(
@@ -37,4 +37,4 @@ def convert(
         workload=workload.stated(),
         machine=machine.described(engine),
     )
-    print_result(save_result(result), prediction_view, as_json=as_json)
+    print_result(kept(result), prediction_view, as_json=as_json)

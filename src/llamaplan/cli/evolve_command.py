@@ -2,15 +2,14 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Group, Parameter
-from rich.console import Group as Stack
-from rich.console import RenderableType
 
-from llamaplan.basics.sizes import parse_seconds, short_duration
+from llamaplan.basics.sizes import parse_seconds
 from llamaplan.cli import options
-from llamaplan.cli.output import print_json, print_view, progress_on_stderr
+from llamaplan.cli.output import print_answer, progress_on_stderr
 from llamaplan.domain import InputError
-from llamaplan.evolving import Evolution, Gates, Proposing, evolution_json, winning_patch_files
-from llamaplan.report.layout import BLANK, bullets, command, indented, line, section
+from llamaplan.evolving import Gates, Proposing
+from llamaplan.report.json.evolution import evolution_json
+from llamaplan.report.terminal.evolution_view import evolution_view
 from llamaplan.workflows.evolve import evolve as evolve_engine
 
 _CANDIDATES = Group("Candidates", sort_key=0)
@@ -101,53 +100,4 @@ def evolve(
             out=out,
             progress=progress,
         )
-    if as_json:
-        print_json(evolution_json(evolution))
-    else:
-        print_view(_view(evolution))
-
-
-def _view(evolution: Evolution) -> RenderableType:
-    gates, request = evolution.gates, evolution.request
-    candidates = [
-        f"{attempt.change.label}: {attempt.verdict.replace('_', ' ')}; {attempt.reason}"
-        for attempt in evolution.attempts
-    ]
-    method = (
-        f"{evolution.model.label}, {request.prompt_tokens} tokens in and {request.output_tokens} "
-        f"out at depth {request.depth}. A change must keep the KL divergence within "
-        f"{evolution.max_kl:g} and gain {gates.min_gain:g}x, beyond the noise of {gates.rounds} "
-        f"interleaved rounds. This took {short_duration(evolution.seconds)}."
-    )
-    return Stack(
-        _answer(evolution),
-        bullets("Candidates", candidates),
-        section("Method", indented(line(method))),
-        bullets("Warnings", evolution.warnings, "yellow"),
-        BLANK,
-        line("Saved in:", "dim"),
-        command([str(evolution.folder)]),
-    )
-
-
-def _answer(evolution: Evolution) -> RenderableType:
-    winner = evolution.winner
-    if winner is None or winner.gain is None:
-        return line("No change is both right and faster. Keep the engine as it is.", "bold")
-    gain, change = winner.gain, winner.change
-    divergences = ", ".join(f"{kl:.2g} {name}" for name, kl in winner.kl)
-    steps = []
-    if change.options:
-        steps.append(section("Build with these options", command(change.options)))
-    if files := winning_patch_files(evolution):
-        commands = [command(["git", "apply", str(path)]) for path in files]
-        steps.append(section("Apply in your checkout", *commands))
-    return Stack(
-        line(f"Keep {change.label}", "bold"),
-        line(
-            f"{gain.ratio:.2f}x as fast (95% interval {gain.low:.2f}-{gain.high:.2f}, "
-            f"{evolution.evidence})."
-        ),
-        line(f"KL divergence: {divergences}."),
-        *steps,
-    )
+    print_answer(evolution, evolution_view, evolution_json, as_json=as_json)

@@ -7,7 +7,8 @@ from cyclopts import Parameter
 from llamaplan.basics.text import printable
 from llamaplan.cli import options
 from llamaplan.cli.output import print_json, progress_on_stderr
-from llamaplan.report import launchers
+from llamaplan.report.json.others import file_json
+from llamaplan.workflows import export as exporting
 
 
 def export(
@@ -17,7 +18,7 @@ def export(
     /,
     *,
     format: Annotated[
-        launchers.ExportFormat | None,
+        exporting.ExportFormat | None,
         Parameter(help="Default: by the file's extension, or else shell."),
     ] = None,
     name: Annotated[
@@ -40,14 +41,14 @@ def export(
         llamaplan export --format llama-swap --name coder -o config.yaml
         llamaplan export 1f2e3d4c --format preset
     """
-    format = format or launchers.format_of(output)
+    format = format or exporting.format_of(output)
     with progress_on_stderr() as progress:
         if output is None:
-            text = launchers.export(result_id, format, name=name, progress=progress)
+            text = exporting.export(result_id, format, name=name, progress=progress)
         else:
-            text = launchers.export_to(output, result_id, format, name=name, progress=progress)
+            text = exporting.export_to(output, result_id, format, name=name, progress=progress)
     if as_json:
-        print_json({"format": format, "path": output and str(output), "text": text})
+        print_json(file_json(format, output, text))
     elif output is None:
         sys.stdout.buffer.write(text.encode())  # a path must not be bent to the terminal's encoding
     else:

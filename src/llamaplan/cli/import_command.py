@@ -1,25 +1,18 @@
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
-from rich.console import Group, RenderableType
 
 from llamaplan.basics.text import decode
 from llamaplan.cli import options
-from llamaplan.cli.history_command import counted, measurement_json, measurements_view
-from llamaplan.cli.output import print_json, print_view
-from llamaplan.domain import Measurement
-from llamaplan.importing import MAX_IMPORT_BYTES, Skipped
+from llamaplan.cli.output import print_answer
+from llamaplan.importing import MAX_IMPORT_BYTES
 from llamaplan.importing.limits import check_limit
-from llamaplan.report.layout import bullets, line
-from llamaplan.workflows.import_results import Imported
+from llamaplan.report.json.others import import_json
+from llamaplan.report.terminal.import_view import import_view
 from llamaplan.workflows.import_results import import_results as import_into_store
-from llamaplan.workflows.setups import this_machine
-
-_MOST_LINES_NAMED = 12
+from llamaplan.workflows.support.setups import this_machine
 
 
 def import_results(
@@ -53,54 +46,10 @@ def import_results(
         engine=engine,
         flags=flags,
     )
-    if not as_json:
-        print_view(_view(imported))
-        return
-    print_json(
-        {
-            "added": [measurement_json(m) for m in imported.added],
-            "already_stored": [measurement_json(m) for m in imported.already_stored],
-            "skipped": [asdict(row) for row in imported.skipped],
-            "missing": [asdict(fact) for fact in imported.missing],
-            "notes": imported.notes,
-        }
-    )
+    print_answer(imported, import_view, import_json, as_json=as_json)
 
 
 def _standard_input() -> str:
     data = sys.stdin.buffer.read(MAX_IMPORT_BYTES + 1)
     check_limit(len(data), MAX_IMPORT_BYTES, "bytes")
     return decode(data)
-
-
-def _view(imported: Imported) -> RenderableType:
-    answer = "Nothing new."
-    if imported.added:
-        measurements = counted(len(imported.added), "measurement")
-        answer = f"Imported {_speeds(imported.added)} as {measurements}."
-    if imported.already_stored:
-        answer += f" Stored before: {_speeds(imported.already_stored)}."
-    if imported.skipped:
-        answer += f" Skipped {counted(len(imported.skipped), 'row')}."
-    return Group(
-        line(answer, "bold"),
-        measurements_view(imported.added + imported.already_stored),
-        bullets("Skipped", _by_cause(imported.skipped), "yellow"),
-        bullets("Missing", [f"{fact.option}: {fact.what}." for fact in imported.missing]),
-        bullets("Notes", imported.notes),
-    )
-
-
-def _speeds(measurements: Sequence[Measurement]) -> str:
-    return counted(sum(len(m.run.points) for m in measurements), "speed")
-
-
-def _by_cause(skipped: Sequence[Skipped]) -> list[str]:
-    lines: dict[str, list[str]] = {}
-    for row in skipped:
-        lines.setdefault(row.cause, []).append(str(row.line))
-    return [
-        f"Line{'s' * (len(numbers) > 1)} {', '.join(numbers[:_MOST_LINES_NAMED])}"
-        f"{' and more (see --json)' * (len(numbers) > _MOST_LINES_NAMED)}: {cause}."
-        for cause, numbers in lines.items()
-    ]

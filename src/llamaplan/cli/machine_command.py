@@ -1,15 +1,13 @@
 from typing import Annotated
 
 from cyclopts import Parameter
-from rich.console import Group
 
 from llamaplan.cli import options
 from llamaplan.cli.output import print_json, print_view
 from llamaplan.machine import save_machine
-from llamaplan.report.json_form import machine_json
-from llamaplan.report.layout import BLANK, line
-from llamaplan.report.machine_view import machine_view
-from llamaplan.workflows.setups import this_machine
+from llamaplan.report.json.others import saved_machine_json
+from llamaplan.report.terminal.machine_view import machine_view
+from llamaplan.workflows.support.setups import this_machine
 
 
 def machine(
@@ -32,8 +30,6 @@ def machine(
     found = parts.described(engine) or this_machine(engine)
     path = None if save is None else save_machine(found, save)
     if as_json:
-        print_json({**machine_json(found), "saved": path and str(path)})
+        print_json(saved_machine_json(found, path))
     else:
-        print_view(
-            Group(machine_view(found), *([BLANK, line(f"Saved to {path}.")] if path else []))
-        )
+        print_view(machine_view(found, path))

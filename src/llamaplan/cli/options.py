@@ -6,10 +6,15 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from llamaplan.basics.progress import Progress
-from llamaplan.basics.sizes import parse_token_list, parse_tokens
 from llamaplan.domain import Goal, Machine, Workload, WorkloadKind
+from llamaplan.domain.tokens import parse_token_list, parse_tokens
 from llamaplan.machine import describe_machine, load_machine
-from llamaplan.workflows.setups import EngineLike, refuse_described, runnable_build, this_machine
+from llamaplan.workflows.support.setups import (
+    EngineLike,
+    refuse_described,
+    runnable_build,
+    this_machine,
+)
 
 _MACHINE = Group("Machine (this one, unless described)", sort_key=2)
 _WORKLOAD = Group("Workload", sort_key=1)
@@ -37,7 +42,7 @@ GoalName = Annotated[Goal, Parameter(help="What to make best: the request's time
 LowestKv = Annotated[Literal["f16", "q8_0", "q4_0"], Parameter(help="The lowest KV type to allow.")]
 Margin = Annotated[int, Parameter(help="MiB of VRAM to leave free on each GPU.")]
 Quants = Annotated[str | None, Parameter(help="Quants of each model: Q4_K_M,Q8_0 or all.")]
-PastedCommand = Annotated[
+CommandText = Annotated[
     str | None, Parameter(help="A whole command, as pasted.", allow_leading_hyphen=True)
 ]
 

@@ -1,6 +1,7 @@
-"""Answers on stdout; progress and errors on stderr."""
+"""Answers on stdout; progress, errors and the log on stderr."""
 
 import json
+import logging
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
@@ -15,13 +16,18 @@ from llamaplan.domain import Comparison, LlamaplanError, Prediction, Sweep, Tuni
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from llamaplan.report.json.results import Json
+
 WIDTH = 80
 INTERRUPTED = 130  # the exit status, as shells give it
+T = TypeVar("T")
 R = TypeVar("R", Prediction, Tuning, Sweep, Comparison)
 
 
 def print_json(body: Mapping[str, object]) -> None:
-    print(json.dumps({"schema": 1, **body}, indent=2))
+    from llamaplan.report.json.results import SCHEMA
+
+    print(json.dumps({"schema": SCHEMA, **body}, indent=2))
 
 
 def print_view(view: "RenderableType") -> None:
@@ -34,23 +40,29 @@ def print_view(view: "RenderableType") -> None:
     print("\n".join(text.rstrip() for text in captured.get().splitlines()))
 
 
-def print_result(result: R, view: Callable[[R], "RenderableType"], *, as_json: bool) -> None:
+def print_answer(
+    answer: T, view: Callable[[T], "RenderableType"], form: Callable[[T], "Json"], *, as_json: bool
+) -> None:
     if as_json:
-        from llamaplan.report.json_form import to_json
-
-        print_json(to_json(result))
+        print_json(form(answer))
     else:
-        from rich.console import Group
+        print_view(view(answer))
 
-        from llamaplan.report.layout import BLANK, line
 
-        print_view(Group(view(result), BLANK, line(f"Saved as {result.id}.", "dim")))
+def print_result(result: R, view: Callable[[R], "RenderableType"], *, as_json: bool) -> None:
+    """Of the kinds that are stored."""
+    from llamaplan.report.json.results import to_json
+    from llamaplan.report.terminal.layout import with_saved_id
+
+    print_answer(result, lambda r: with_saved_id(view(r), r.id), to_json, as_json=as_json)
 
 
 def print_error(error: LlamaplanError, *, as_json: bool) -> None:
     message = printable(" ".join(str(error).split("\n")))
     if as_json:
-        print_json({"error": {"kind": error.kind, "message": message}})
+        from llamaplan.report.json.others import error_json
+
+        print_json(error_json(error.kind, message))
     else:
         print(_wrapped(f"llamaplan: {message}"), file=sys.stderr)
 
@@ -60,34 +72,67 @@ def _wrapped(text: str) -> str:
 
 
 @contextmanager
+def logging_on_stderr() -> Iterator[None]:
+    handler, log = logging.StreamHandler(), logging.getLogger("llamaplan")
+    handler.setFormatter(_OneLine("%(asctime)s %(name)s: %(message)s", "%H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+
+
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+@contextmanager
 def progress_on_stderr() -> Iterator[Progress]:
-    """A terminal gets one line that is rewritten; a log gets each new text once."""
-    is_terminal, last = sys.stderr.isatty(), ""
-    erase = "\r" + " " * (WIDTH - 1) + "\r" if is_terminal else ""
+    """A terminal gets a bar; a log gets each new text once."""
+    if not sys.stderr.isatty() or logging.getLogger("llamaplan").isEnabledFor(logging.INFO):
+        yield _progress_as_lines()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.BarColumn(12),
+        progress.TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,  # a thread that redraws would disturb a measurement
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", total=1, visible=False)
+
+    def show(update: Update) -> None:
+        if update.lasting:
+            bar.console.out(_wrapped(printable(update.text)), highlight=False)
+        else:
+            text, done = _with_time_left(update), update.done or 0
+            bar.update(task, description=text, completed=done, visible=True, refresh=True)
+
+    with bar:
+        yield show
+
+
+def _progress_as_lines() -> Progress:
+    last = ""
 
     def show(update: Update) -> None:
         nonlocal last
-        text = printable(update.text)
         if update.lasting:
-            print(erase + _wrapped(text), file=sys.stderr, flush=True)
-            return
-        left = (
-            "" if update.seconds_left is None else f" ({short_duration(update.seconds_left)} left)"
-        )
-        if is_terminal:
-            cells = None if update.done is None else round(12 * min(update.done, 1))
-            bar = "" if cells is None else f"[{'#' * cells:.<12}] "
-            print(
-                erase + (bar + text)[: WIDTH - 1 - len(left)] + left,
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
-        elif text != last:
-            print(text + left, file=sys.stderr, flush=True)
-        last = text
+            print(_wrapped(printable(update.text)), file=sys.stderr, flush=True)
+        elif update.text != last:
+            print(_with_time_left(update), file=sys.stderr, flush=True)
+            last = update.text
 
-    try:
-        yield show
-    finally:
-        print(erase, end="", file=sys.stderr, flush=True)
+    return show
+
+
+def _with_time_left(update: Update) -> str:
+    left = "" if update.seconds_left is None else f" ({short_duration(update.seconds_left)} left)"
+    return printable(update.text) + left

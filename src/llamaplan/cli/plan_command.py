@@ -1,9 +1,9 @@
 from llamaplan.cli import options
 from llamaplan.cli.output import print_result
-from llamaplan.planning.brief import DEFAULT_MARGIN_MIB
-from llamaplan.report.prediction_view import prediction_view
+from llamaplan.planning.task import DEFAULT_MARGIN_MIB
+from llamaplan.report.terminal.prediction_view import prediction_view
 from llamaplan.workflows.plan import plan as find_plan
-from llamaplan.workflows.results import save_result
+from llamaplan.workflows.results import kept
 
 
 def plan(
@@ -38,4 +38,4 @@ def plan(
         lowest_kv=lowest_kv,
         margin_mib=margin,
     )
-    print_result(save_result(result), prediction_view, as_json=as_json)
+    print_result(kept(result), prediction_view, as_json=as_json)

@@ -4,9 +4,9 @@ from cyclopts import Parameter
 
 from llamaplan.cli import options
 from llamaplan.cli.output import print_result
-from llamaplan.report.prediction_view import prediction_view
+from llamaplan.report.terminal.prediction_view import prediction_view
 from llamaplan.workflows.predict import predict as predict_flags
-from llamaplan.workflows.results import save_result
+from llamaplan.workflows.results import kept
 
 
 def predict(
@@ -15,7 +15,7 @@ def predict(
     ] = None,
     /,
     *,
-    command: options.PastedCommand = None,
+    command: options.CommandText = None,
     engine: options.EngineName = None,
     as_json: options.AsJson = False,
     workload: options.WorkloadOptions = options.USUAL_WORKLOAD,
@@ -37,4 +37,4 @@ def predict(
         machine=machine.described(engine),
         engine=engine,
     )
-    print_result(save_result(result), prediction_view, as_json=as_json)
+    print_result(kept(result), prediction_view, as_json=as_json)

@@ -1,8 +1,8 @@
 from llamaplan.cli import options
 from llamaplan.cli.output import print_result, progress_on_stderr
-from llamaplan.report.prediction_view import prediction_view
+from llamaplan.report.terminal.prediction_view import prediction_view
 from llamaplan.workflows.rehearse import rehearse as run_rehearsal
-from llamaplan.workflows.results import save_result
+from llamaplan.workflows.results import kept
 
 
 def rehearse(
@@ -34,4 +34,4 @@ def rehearse(
             install=not no_install,
             progress=progress,
         )
-    print_result(save_result(result), prediction_view, as_json=as_json)
+    print_result(kept(result), prediction_view, as_json=as_json)

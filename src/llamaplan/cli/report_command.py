@@ -8,7 +8,8 @@ from llamaplan.basics.files import write_atomically
 from llamaplan.basics.text import printable
 from llamaplan.cli import options
 from llamaplan.cli.output import print_json, progress_on_stderr
-from llamaplan.report import documents
+from llamaplan.report.json.others import file_json
+from llamaplan.workflows import render_report as reporting
 
 
 def report(
@@ -19,7 +20,7 @@ def report(
     /,
     *,
     format: Annotated[
-        documents.ReportFormat | None,
+        reporting.ReportFormat | None,
         Parameter(help="Default: by the file's extension, or else markdown."),
     ] = None,
     output: Annotated[
@@ -38,14 +39,14 @@ def report(
         llamaplan report -o tuning.html
         llamaplan report 1f2e3d4c --format markdown -o post.txt
     """
-    format = format or documents.format_of(output)
+    format = format or reporting.format_of(output)
     with progress_on_stderr() as progress:
-        text = documents.render_report(result_id, format, hashing=not no_hash, progress=progress)
+        text = reporting.render_report(result_id, format, hashing=not no_hash, progress=progress)
     data = text.encode(errors="replace")  # UTF-8 as the page declares, whatever the terminal's is
     if output is not None:
         write_atomically(output, data)
     if as_json:
-        print_json({"format": format, "path": output and str(output), "text": text})
+        print_json(file_json(format, output, text))
     elif output is None:
         sys.stdout.buffer.write(data)
     else:

@@ -2,19 +2,15 @@ import sys
 from typing import Annotated
 
 from cyclopts import Parameter
-from rich.console import Group, RenderableType
 
-from llamaplan.basics.sizes import short_tokens
 from llamaplan.cli import options
 from llamaplan.cli.output import print_json, print_view, progress_on_stderr
 from llamaplan.engine.process import hand_over
-from llamaplan.report.layout import BLANK, bullets, command, line, section
-from llamaplan.report.prediction_view import headline
-from llamaplan.workflows.serve import DEFAULT_PORT, LOOPBACK, Serving, check_address
+from llamaplan.report.json.others import serving_json
+from llamaplan.report.terminal.serving_view import serving_view
+from llamaplan.workflows.serve import DEFAULT_PORT, LOOPBACK, check_address
 from llamaplan.workflows.serve import serve as choose_serving
-from llamaplan.workflows.setups import runnable_build
-
-_SHOWN_TUNINGS = 3  # the newest
+from llamaplan.workflows.support.setups import runnable_build
 
 
 def serve(
@@ -51,42 +47,8 @@ def serve(
     if not dry_run:
         check_address(serving.host, serving.port)
     if as_json:
-        print_json(_json(serving))
+        print_json(serving_json(serving))
     else:
-        print_view(_view(serving, "Would serve" if dry_run else "Serving"))
+        print_view(serving_view(serving, "Would serve" if dry_run else "Serving"))
     sys.stdout.flush()  # what is still buffered would be lost with this process
     return 0 if dry_run else hand_over(serving.command, serving.environment)
-
-
-def _json(serving: Serving) -> dict[str, object]:
-    return {
-        "source": "tuning" if serving.tuning_id else "plan",
-        "id": serving.tuning_id,
-        "url": serving.url,
-        "context": serving.basis.request.context,
-        "evidence": serving.basis.evidence,
-        "command": serving.command,
-        "environment": dict(serving.environment),
-        "passed_over": serving.passed_over,
-        "warnings": serving.warnings,
-    }
-
-
-def _view(serving: Serving, verb: str) -> RenderableType:
-    basis = serving.basis
-    source = f"tuning {serving.tuning_id}" if serving.tuning_id else "a plan"
-    context = short_tokens(basis.request.context)
-    why = [
-        *(serving.passed_over[:_SHOWN_TUNINGS] or ["No tuning of this model is stored."]),
-        "`llamaplan tune` finds the best settings by measurement.",
-    ]
-    return Group(
-        line(f"{verb} {basis.model.label} at {serving.url} with {source}.", "bold"),
-        line(f"Context {context}, {basis.build.label}", "dim"),
-        *([] if serving.tuning_id else [headline(basis)]),
-        *(section(f"First, on {r.address}", command(r.command)) for r in basis.remote_commands),
-        BLANK,
-        command(serving.command, serving.environment),
-        bullets("Why a plan", [] if serving.tuning_id else why),
-        bullets("Warnings", serving.warnings, "yellow"),
-    )

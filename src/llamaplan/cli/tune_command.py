@@ -8,7 +8,7 @@ from llamaplan.basics.sizes import parse_seconds
 from llamaplan.cli import options
 from llamaplan.cli.output import INTERRUPTED, print_result, progress_on_stderr
 from llamaplan.domain import InputError
-from llamaplan.report.tuning_view import tuning_view
+from llamaplan.report.terminal.tuning_view import tuning_view
 from llamaplan.tuning.objective import Floor
 from llamaplan.tuning.search import DEFAULT_RUNS
 from llamaplan.workflows.tune import SearchOptions
@@ -19,7 +19,7 @@ _FLOOR_HELP = "A floor in tokens a second, or `now`: no worse than the baseline.
 
 @Parameter(name="*", group=Group("Search", sort_key=0))
 @dataclass(frozen=True)
-class _Search:
+class _SearchArguments:
     budget: Annotated[str, Parameter(help="The time for all runs, such as 90s or 1h.")] = "10m"
     runs: Annotated[int, Parameter(help="The most settings to try.")] = DEFAULT_RUNS
     baseline: Annotated[
@@ -62,7 +62,7 @@ def _floor(text: str | None) -> Floor | None:
     raise InputError(f"'{text}' is not a floor. Give tokens a second, such as 12.5, or now.")
 
 
-_USUAL_SEARCH = _Search()
+_USUAL_SEARCH = _SearchArguments()
 
 
 def tune(
@@ -76,7 +76,7 @@ def tune(
     ] = None,
     no_install: options.NoInstall = False,
     as_json: options.AsJson = False,
-    search: _Search = _USUAL_SEARCH,
+    search: _SearchArguments = _USUAL_SEARCH,
     workload: options.WorkloadOptions = options.USUAL_WORKLOAD,
     machine: options.MachineOptions = options.THIS_MACHINE,
     flags: options.EngineFlags = (),

@@ -28,14 +28,14 @@ def ui(
         llamaplan ui
         llamaplan ui model.gguf --machine rig.toml --no-browser
     """
-    from llamaplan.web import address_of, fill_shelf, listen, server_for
+    from llamaplan.web import address_of, listen, read_inputs, server_for
 
     with listen(port) as listener:
-        shelf = fill_shelf(models, machine or (), engine)
+        inputs = read_inputs(models, machine or (), engine)
         with progress_on_stderr() as progress:
-            for warning in shelf.warnings:
+            for warning in inputs.warnings:
                 progress(Update(warning, lasting=True))
-        server, address = server_for(shelf), address_of(listener)
+        server, address = server_for(inputs), address_of(listener)
         with suppress(KeyboardInterrupt):  # the usual way to stop, so no failure
             print(f"The page is at {address} (Ctrl+C stops it).", flush=True)
             if not no_browser:  # a terminal's browser would block until it is closed

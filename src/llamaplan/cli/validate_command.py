@@ -1,12 +1,12 @@
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from llamaplan.cli import options
-from llamaplan.cli.output import print_json, print_view
-from llamaplan.report.validation_view import validation_view
+from llamaplan.cli.output import print_answer
+from llamaplan.report.json.others import validation_json
+from llamaplan.report.terminal.validation_view import validation_view
 from llamaplan.workflows.validate import validate as check_corpus
 
 
@@ -27,8 +27,4 @@ def validate(
         llamaplan validate
         llamaplan history export -o mine.jsonl && llamaplan validate mine.jsonl
     """
-    result = check_corpus(corpus)
-    if as_json:
-        print_json(asdict(result) | {"classes": [asdict(errors) for errors in result.classes]})
-    else:
-        print_view(validation_view(result))
+    print_answer(check_corpus(corpus), validation_view, validation_json, as_json=as_json)

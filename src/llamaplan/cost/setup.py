@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
+import numpy as np
+from numpy.typing import NDArray
+
+from llamaplan.basics.sizes import round_up
+from llamaplan.cost.caches import Cache, as_latent, caches_of
 from llamaplan.cost.table import table_of
+from llamaplan.dialects import Traits, traits_of
 from llamaplan.domain import Build, Layer, Machine, Model, Placement, Settings
 
-NEWEST_YEAR = 2026.9
-MLA_ROPE_LENGTH = 64
-_SERVER_AUTO_SLOTS = 4
 _CUDA_FLASH_TYPES = ("f16", "bf16", "q8_0", "q4_0")
 
 
@@ -26,10 +29,8 @@ class Setup:
     is_narrowed: bool = False
 
     @cached_property
-    def year(self) -> float:
-        if self.build.date is None:
-            return NEWEST_YEAR
-        return min(int(self.build.date[:4]) + (int(self.build.date[5:7]) - 0.5) / 12, NEWEST_YEAR)
+    def traits(self) -> Traits:
+        return traits_of(self.build)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,31 +41,50 @@ class Layout:
     settings: Settings
     placement: Placement
 
+    @property
+    def traits(self) -> Traits:
+        return self.setup.traits
+
     @cached_property
     def layer_kinds(self) -> list[Layer]:
-        """ik caches the latent alone even of MLA files from before llama.cpp could."""
+        """The model's distinct layers, as this engine caches them."""
         model = self.setup.model
         kinds, rank = table_of(model).layer_kinds, model.metadata.get("attention.kv_lora_rank")
-        if not (self.setup.build.is_ik and self.settings.mla_mode and isinstance(rank, int)):
-            return kinds
-        length = rank + MLA_ROPE_LENGTH
-        return [Layer("latent", k.heads, 1, length) if k.cache == "full" else k for k in kinds]
+        if self.traits.has_mla_modes and self.settings.mla_mode and isinstance(rank, int):
+            return [as_latent(layer, rank) for layer in kinds]
+        return kinds
+
+    @property
+    def caches(self) -> list[tuple[Cache, ...]]:
+        """Of each of `layer_kinds`."""
+        return [caches_of(self, layer) for layer in self.layer_kinds]
+
+    def cache_bytes_by_block(self) -> NDArray[np.float64]:
+        """Without the MTP blocks."""
+        sizes = [sum(cache.size_bytes for cache in caches) for caches in self.caches]
+        return np.array(sizes, dtype=float).take(table_of(self.setup.model).layer_kind)
+
+    def is_cache_elsewhere(self, place: int) -> bool:
+        return not self.settings.kv_offload and place != self.placement.host
+
+    def is_cuda(self, place: int) -> bool:
+        """ROCm runs CUDA's code."""
+        sites = self.placement.sites
+        return place != self.placement.host and sites[place].device.backend in ("CUDA", "ROCm")
 
     @cached_property
     def slots(self) -> int:
-        return self.settings.slots or (1 if self.setup.build.is_ik else _SERVER_AUTO_SLOTS)
+        return self.settings.slots or self.traits.auto_slots
 
     @cached_property
     def streams(self) -> int:
         """Separate caches: one per slot, unless the slots share one."""
-        unified = self.settings.unified_kv
-        if self.setup.build.is_ik or self.settings.slots is None or unified:
-            return 1
-        return self.slots
+        is_shared = self.settings.slots is None or self.settings.unified_kv
+        return self.slots if self.traits.has_cache_per_slot and not is_shared else 1
 
     @cached_property
     def stream_cells(self) -> int:
-        step = 32 if self.setup.build.is_ik and not self.flash else 256
+        step = 256 if self.flash else self.traits.plain_cell_step
         return round_up(round_up(self.placement.context, step) // self.streams, step)
 
     @cached_property
@@ -75,10 +95,9 @@ class Layout:
     def lacks_gpu_attention_kernel(self) -> bool:
         """Default CUDA builds have flash attention for a few equal K and V types alone."""
         k, v = self.settings.cache_type_k, self.settings.cache_type_v
-        has_cuda = any(site.device.backend in ("CUDA", "ROCm") for site in self.placement.sites)
-        if self.setup.build.is_ik or not has_cuda:
+        if not self.traits.has_few_flash_kernels or not any(map(self.is_cuda, self.placement.gpus)):
             return False
-        if self.setup.year > 2026.7:
+        if self.traits.has("converts_odd_cache_types"):
             return "iq4_nl" in (k, v)
         return k != v or k not in _CUDA_FLASH_TYPES
 
@@ -122,19 +141,15 @@ class Layout:
 
     @cached_property
     def dense_stream_tokens(self) -> float:
-        """A BLAS backend takes the dense products for itself, so they are never streamed."""
-        build = self.setup.build
-        has_blas = not build.is_ik and "BLAS" in (build.cpu_features or ())
-        return inf if has_blas else self.settings.stream_min_tokens
+        """The smallest micro-batch whose dense host weights are streamed."""
+        has_blas = "BLAS" in (self.setup.build.cpu_features or ())
+        is_left_to_blas = has_blas and self.traits.leaves_dense_work_to_blas
+        return inf if is_left_to_blas else self.settings.stream_min_tokens
 
     @cached_property
     def expert_stream_tokens(self) -> float:
         """The smallest micro-batch whose host experts are streamed."""
         model, threshold = self.setup.model, self.settings.stream_min_tokens
-        if self.setup.build.is_ik and model.experts_used and self.setup.year > 2025.45:
+        if model.experts_used and self.traits.has("scales_stream_threshold"):
             return threshold * model.expert_count / model.experts_used
         return threshold
-
-
-def round_up(value: int, step: int) -> int:
-    return -(-value // step) * step

@@ -33,7 +33,7 @@ class TensorTable:
         embeddings = [tensor for tensor in tensors if tensor.name == "token_embd.weight"]
         self.is_tied = bool(embeddings) and "output.weight" not in names
         own_count = len(tensors)
-        tensors += embeddings if self.is_tied else []
+        tensors += embeddings if self.is_tied else []  # the output layer's copy is the last row
 
         self.tensors = tensors
         self.names = [tensor.name for tensor in tensors]
@@ -58,7 +58,11 @@ class TensorTable:
         is_spare = np.array(
             [".attn_kv_b." in n and n.replace("kv_b", "k_b") in names for n in self.names]
         )
-        self.use = np.where(self.is_input | is_spare, Use.LOOKUP, self.is_expert + 2 * is_last)
+        self.use = np.select(
+            [self.is_input | is_spare, is_last & self.is_expert, is_last, self.is_expert],
+            [Use.LOOKUP, Use.LAST_EXPERT, Use.LAST_DENSE, Use.EXPERT],
+            Use.DENSE,
+        )
         self.type_names = sorted({tensor.type_name for tensor in tensors})
         type_index = {name: index for index, name in enumerate(self.type_names)}
         self.group = self.use + len(Use) * np.array([type_index[t.type_name] for t in tensors])
@@ -95,8 +99,11 @@ class TensorTable:
         for layer in sorted(attention.keys() | ffn.keys()):
             parts = ffn.get(layer, {})
             rows = [parts[name] for name in ("gate_up", "up", "gate", "down") if name in parts]
-            steps += ([attention[layer]] if layer in attention else []) + rows
-            ffn_share += [0.0] * (layer in attention) + [1 / len(rows) for _ in rows]
+            if layer in attention:
+                steps.append(attention[layer])
+                ffn_share.append(0.0)
+            steps += rows
+            ffn_share += [1 / len(rows) for _ in rows]
         self.steps = np.array(steps, dtype=int)
         self.step_ffn_share = np.array(ffn_share)
         self.ffn_rows = ffn

@@ -1,12 +1,17 @@
 """The nouns, and the errors."""
 
 from llamaplan.domain.build import Build, Dialect, Family
-from llamaplan.domain.errors import DoesNotFitError, EngineError, InputError, LlamaplanError
+from llamaplan.domain.errors import (
+    DoesNotFitError,
+    EngineError,
+    InputError,
+    LlamaplanError,
+    StoreError,
+)
 from llamaplan.domain.machine import Backend, Cpu, Device, Machine, Ram, VectorIsa
 from llamaplan.domain.measurement import Measurement, Outcome, Point, Run, Source
 from llamaplan.domain.model import (
     FLOAT_TYPES,
-    CacheKind,
     Layer,
     MetadataValue,
     Model,
@@ -32,12 +37,14 @@ from llamaplan.domain.results import (
     Gain,
     Result,
     Series,
+    Serving,
     Sweep,
     Trial,
     Tuning,
     VerdictRow,
 )
 from llamaplan.domain.settings import ALL_LAYERS, LoadMode, Override, Settings
+from llamaplan.domain.warnings import CodedWarning, Warn
 from llamaplan.domain.workload import Goal, Probe, Request, Test, Workload, WorkloadKind
 
 __all__ = [
@@ -48,7 +55,7 @@ __all__ = [
     "Backend",
     "BlockPlace",
     "Build",
-    "CacheKind",
+    "CodedWarning",
     "Comparison",
     "ComparisonRow",
     "Cpu",
@@ -84,10 +91,12 @@ __all__ = [
     "Result",
     "Run",
     "Series",
+    "Serving",
     "Settings",
     "Site",
     "Source",
     "Speed",
+    "StoreError",
     "Sweep",
     "Tensor",
     "Test",
@@ -97,6 +106,7 @@ __all__ = [
     "TypeSource",
     "VectorIsa",
     "VerdictRow",
+    "Warn",
     "Workload",
     "WorkloadKind",
 ]

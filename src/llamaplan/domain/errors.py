@@ -13,6 +13,10 @@ class InputError(LlamaplanError):
     kind = "input"
 
 
+class StoreError(InputError):
+    """The store cannot be read or written."""
+
+
 class EngineError(LlamaplanError):
     """The engine is missing, or failed in a way that ends the job."""
 

@@ -7,7 +7,8 @@ from math import prod
 from pathlib import Path
 from typing import Literal
 
-CacheKind = Literal["full", "window", "latent", "recurrent", "none"]
+from llamaplan.domain.warnings import CodedWarning
+
 # Where the tensor types came from: a real header, a known file's recipe, the quantizer's
 # own rules, or a mix scaled to a known size.
 TypeSource = Literal["header", "recipe", "rules", "guessed"]
@@ -41,12 +42,9 @@ class Tensor:
 
 @dataclass(frozen=True, slots=True)
 class Layer:
-    """The attention or recurrent part of one block.
+    """The attention or recurrent part of one block."""
 
-    "latent" is MLA: one K row of `key_length` per token, from which V is a view.
-    """
-
-    cache: CacheKind
+    cache: str  # the `kind` of a class in cost/caches.py: "full", "window", "latent", ...
     heads: int = 0
     kv_heads: int = 0
     key_length: int = 0
@@ -75,7 +73,7 @@ class Model:
     hf_ref: str | None = None  # "owner/repo:QUANT", where a GGUF of it can be downloaded
     ik_only_types: tuple[str, ...] = ()
     mainline_only_types: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[CodedWarning, ...] = ()
 
     @property
     def label(self) -> str:

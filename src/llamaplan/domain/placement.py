@@ -19,7 +19,7 @@ class Site:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """Places are indexes into `sites`; the one after the last site is the host."""
+    """Where a model lies. A place is one of `gpus`, which index `sites`, or else `host`."""
 
     sites: tuple[Site, ...]
     # One per block, then the output layer's. A block's cache lives here.
@@ -31,6 +31,18 @@ class Placement:
     @property
     def host(self) -> int:
         return len(self.sites)
+
+    @property
+    def gpus(self) -> range:
+        return range(len(self.sites))
+
+    @property
+    def block_places(self) -> bytes:
+        return self.layer_places[:-1]
+
+    @property
+    def output_place(self) -> int:
+        return self.layer_places[-1]
 
     @property
     def names(self) -> tuple[str, ...]:

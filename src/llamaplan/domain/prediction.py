@@ -8,6 +8,7 @@ from llamaplan.domain.build import Build
 from llamaplan.domain.machine import Machine
 from llamaplan.domain.model import Model, TypeSource
 from llamaplan.domain.settings import Settings
+from llamaplan.domain.warnings import CodedWarning
 from llamaplan.domain.workload import Request, Test
 
 Evidence = Literal["predicted", "calibrated", "rehearsed", "measured"]
@@ -120,7 +121,7 @@ class Prediction:
     blocks: tuple[BlockPlace, ...]
     reasons: tuple[Reason, ...] = ()
     remote_commands: tuple[RemoteCommand, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[CodedWarning, ...] = ()
     notes: tuple[str, ...] = ()
     id: str = ""
 

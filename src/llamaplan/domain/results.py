@@ -7,6 +7,7 @@ from llamaplan.domain.machine import Machine
 from llamaplan.domain.measurement import Outcome, Point
 from llamaplan.domain.prediction import ModelInfo, Prediction
 from llamaplan.domain.settings import Settings
+from llamaplan.domain.warnings import CodedWarning
 from llamaplan.domain.workload import Goal, Probe
 
 
@@ -89,7 +90,7 @@ class Sweep:
     build: Build
     series: tuple[Series, ...]
     repetitions: int
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[CodedWarning, ...] = ()
     id: str = ""
 
 
@@ -108,6 +109,25 @@ class Comparison:
     goal: Goal
     findings: tuple[str, ...]
     id: str = ""
+    warnings: tuple[
+        CodedWarning, ...
+    ] = ()  # those that bear on the comparison; each plan has its own
+
+
+@dataclass(frozen=True, slots=True)
+class Serving:
+    command: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...]
+    host: str
+    port: int
+    basis: Prediction  # the tuning's winner, or the plan
+    tuning_id: str | None
+    passed_over: tuple[str, ...]  # why each stored tuning of this model is not used
+    warnings: tuple[CodedWarning, ...]
+
+    @property
+    def url(self) -> str:
+        return f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
 
 Result = Prediction | Tuning | Sweep | Comparison

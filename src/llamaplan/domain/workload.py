@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from llamaplan.domain.errors import InputError
+from llamaplan.domain.tokens import token_count, token_counts
 
 WorkloadKind = Literal["chat", "agent", "document"]
 Goal = Literal["request", "pp", "tg", "context"]
@@ -28,7 +29,7 @@ class Probe:
     @property
     def label(self) -> str:
         """As llama-bench writes it."""
-        return f"{self.test}{self.tokens}" + f" @ d{self.depth}" * bool(self.depth)
+        return f"{self.test}{self.tokens}" + (f" @ d{self.depth}" if self.depth else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +55,10 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Workload:
-    """A preset, with whichever lengths the user states in place of its own."""
+    """A preset, with whichever lengths the user states in place of its own.
+
+    A length may also be given as on the command line: "64k", or "0,32k" for the depths.
+    """
 
     kind: WorkloadKind = "agent"
     context: int | None = None
@@ -65,6 +69,10 @@ class Workload:
     def __post_init__(self) -> None:
         if self.kind not in PRESETS:
             raise InputError(f"'{self.kind}' is not a workload. Choose {', '.join(PRESETS)}.")
+        for name in ("context", "prompt_tokens", "output_tokens"):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, token_count(given))
+        object.__setattr__(self, "depths", token_counts(self.depths))
         lengths = (self.context, self.prompt_tokens, self.output_tokens)
         if any(n is not None and n < 1 for n in lengths) or min(self.depths, default=0) < 0:
             raise InputError("Context, prompt and output need at least 1 token, a depth 0 or more.")

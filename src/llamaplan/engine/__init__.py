@@ -1,8 +1,8 @@
 """Find, install and run engines, and read their output."""
 
-from llamaplan.engine.conditions import spoilers
-from llamaplan.engine.dry_run import can_dry_run, dry_run
+from llamaplan.engine.conditions import condition_warnings
 from llamaplan.engine.exclusive import exclusive_scratch
+from llamaplan.engine.families import can_dry_run, dry_run, tools_of
 from llamaplan.engine.install import install_engine
 from llamaplan.engine.locate import (
     default_folder,
@@ -19,6 +19,7 @@ __all__ = [
     "EngineRunner",
     "Runner",
     "can_dry_run",
+    "condition_warnings",
     "default_folder",
     "dry_run",
     "engine_folder",
@@ -28,6 +29,6 @@ __all__ = [
     "list_devices",
     "probe_build",
     "program",
-    "spoilers",
     "tool",
+    "tools_of",
 ]

@@ -30,7 +30,7 @@ def shorter_requests(request: Request) -> Iterator[Request]:
         yield request
         deepest, prompt = max(request.depths), request.prompt_tokens
         if deepest > prompt:  # the prompt goes last: its length is what tells micro-batches apart
-            cap = deepest // 2 * (deepest > _LEAST_PROMPT_TOKENS)
+            cap = deepest // 2 if deepest > _LEAST_PROMPT_TOKENS else 0
             request = replace(request, depths=_capped(request.depths, cap))
         elif prompt >= 2 * _LEAST_PROMPT_TOKENS:
             output = min(request.output_tokens, max(prompt // 8, _LEAST_OUTPUT_TOKENS))
@@ -40,6 +40,11 @@ def shorter_requests(request: Request) -> Iterator[Request]:
             request = replace(request, depths=(0,), output_tokens=output)
         else:
             return
+
+
+def longest_and_shortest(request: Request) -> tuple[Request, Request]:
+    versions = list(shorter_requests(request))
+    return versions[0], versions[-1]
 
 
 def _capped(depths: tuple[int, ...], cap: int) -> tuple[int, ...]:

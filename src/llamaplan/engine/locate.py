@@ -2,29 +2,31 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import shutil
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from llamaplan.basics.files import cache_folder, data_folder, write_atomically
-from llamaplan.domain import Build, Dialect, EngineError, InputError
+from llamaplan.dialects.versions import probed_build
+from llamaplan.domain import Build, EngineError, InputError
 from llamaplan.engine.outcomes import failure
 from llamaplan.engine.process import run
-from llamaplan.flags import month_of_build
 from llamaplan.machine import ListedDevice
 
 _PROBE_VERSION = 1
 _PROBE_LIMIT_S = 60  # a GPU driver can take long to wake
 _SUBFOLDERS = (".", "bin", "build/bin", "build/bin/Release", "Library/bin")
-_LAST_MMAP_MONTH = "2026-05"
+_log = logging.getLogger(__name__)
 _DEVICE_ROW = re.compile(r"^ +(\w+): (.{1,300}) \((\d+) MiB, (\d+) MiB free\)", re.MULTILINE)
 
 
 def program(folder: Path, name: str) -> Path:
-    return folder / (name + ".exe" * (sys.platform == "win32"))
+    return folder / (f"{name}.exe" if sys.platform == "win32" else name)
 
 
 def tool(build: Build, name: str) -> Path:
@@ -110,34 +112,28 @@ def _ask(folder: Path) -> dict[str, str]:
 
 
 def _build_from(folder: Path, fingerprint: str, texts: dict[str, str]) -> Build:
-    options = _options(texts["server"])
-    is_ik = bool({"-mla", "-amb", "--run-time-repack"} & options)
-    dialect: Dialect = "ik" if is_ik else "load-mode" if "--load-mode" in options else "mmap"
     version = re.search(r"version: (?:\S+ \(build )?(\d+)(?:, commit | \()(\w+)", texts["version"])
     packaged = [path.name.split("-")[1] for path in folder.parent.glob("conda-meta/llama.cpp-*")]
     # A build made outside a git checkout, or in a shallow one, calls itself 0 or 1.
     numbers = [int(n) for n in [*packaged, version[1] if version else ""] if n.isdecimal()]
     number = next((n for n in numbers if n > 1000), None)
-    date = month_of_build(number) if number and not is_ik else None
-    return Build(
-        family="ik_llama.cpp" if is_ik else "llama.cpp",
-        dialect=dialect,
-        number=number,
-        commit=version[2] if version and version[2] != "unknown" else f"local-{fingerprint[:6]}",
-        date=date or (_LAST_MMAP_MONTH if dialect == "mmap" else None),
+    commit = version[2] if version and version[2] != "unknown" else f"local-{fingerprint[:6]}"
+    build = replace(
+        probed_build(number, commit, _options(texts["server"])),
         cpu_features=_features(texts["system"]),
         folder=folder,
-        server_options=options,
         bench_options=_options(texts["bench"]),
     )
+    _log.info("The engine in %s is %s, of the dialect %s", folder, build.label, build.dialect)
+    return build
 
 
 def _features(log: str) -> tuple[str, ...] | None:
     info = re.search(r"system[_ ]info.{0,2000}", log)
     if info is None:
         return None
-    has_blas = re.search(r"- BLAS +:", log) is not None
-    return (*re.findall(r"([A-Z][A-Z0-9_]+) = 1", info[0]), *["BLAS"] * has_blas)
+    features = tuple(re.findall(r"([A-Z][A-Z0-9_]+) = 1", info[0]))
+    return (*features, "BLAS") if re.search(r"- BLAS +:", log) else features
 
 
 def _options(help_text: str) -> frozenset[str]:

@@ -1,6 +1,8 @@
 """Why a run failed, from what it printed; the exit status only breaks ties."""
 
+import logging
 import re
+from dataclasses import replace
 
 from llamaplan.basics.text import plain, printable
 from llamaplan.domain import Outcome, Run
@@ -21,15 +23,27 @@ _SIGNS: tuple[tuple[Outcome, str], ...] = (
     (
         "bad_model",
         r"unknown model architecture|invalid ggml type|failed to open GGUF|illegal split file"
-        r"|not within the file bounds|error loading model",
+        r"|not within the file bounds|error loading model|gguf_init_from_file: failed",
     ),
     ("crashed", r"Failed to connect to|RPC server (version mismatch|crashed)|GGML_ASSERT"),
 )
 _KILLED = (-9, 137)
+_log = logging.getLogger(__name__)
 
 
-def failure(finished: Finished) -> Run:
-    """For a run that did not give what was asked."""
+def failure(finished: Finished, known: Run | None = None) -> Run:
+    """For a run that did not give what was asked. Its log is kept, and the message says where.
+
+    `known` is the cause, where the caller has found it.
+    """
+    run = known or diagnosis(finished)
+    log = finished.transcript.keep(f"{run.outcome}: {run.message}")
+    message = printable(f"{run.message}; its command and log are in {log}") if log else run.message
+    _log.info("Failed (%s): %s", run.outcome, message)
+    return replace(run, seconds=finished.seconds, message=message)
+
+
+def diagnosis(finished: Finished) -> Run:
     lines = plain(finished.stdout[-20_000:] + "\n" + finished.stderr[-200_000:]).splitlines()
     if finished.timed_out:
         return Run("timeout", (), finished.seconds, f"stopped after {finished.seconds:.0f} s")

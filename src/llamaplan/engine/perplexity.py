@@ -11,11 +11,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from llamaplan.dialects import bench_flags, environment, flags_where, server_flags
+from llamaplan.dialects.render import without_server_settings
 from llamaplan.domain import Build, Run, Settings
+from llamaplan.engine.jobs import EngineJob
 from llamaplan.engine.locate import tool
 from llamaplan.engine.outcomes import failure
 from llamaplan.engine.process import run
-from llamaplan.flags import bench_flags, environment, flag_groups, server_flags
 
 _HEADER = struct.Struct("<8siii")  # magic, context, vocabulary, chunks
 _LOWEST_LOG_PROBABILITY = -16.0  # the file clips what lies below
@@ -46,28 +48,21 @@ class _Logits:
         return np.asarray(steps * scale + offset)
 
 
-def save_logits(
-    build: Build,
-    model: Path,
-    settings: Settings,
-    text: Path,
-    passage: Passage,
-    target: Path,
-    limit_s: float,
-) -> Run:
-    """`settings` must hold an explicit placement. An "ok" run left whole, finite logits."""
+def save_logits(job: EngineJob, text: Path, passage: Passage, target: Path) -> Run:
+    """The job's settings must hold an explicit placement. An "ok" run left whole, finite logits."""
+    build, settings = job.build, job.settings
     target.unlink(missing_ok=True)
     command: list[str | Path] = [
-        *(tool(build, "llama-perplexity"), "-m", model, "-f", text),
+        *(tool(build, "llama-perplexity"), "-m", job.path, "-f", text),
         *_flags(settings, build, passage),
         *("--chunks", str(passage.chunks), "--kl-divergence-base", target),
     ]
-    done = run(command, limit_s=limit_s, variables=environment(settings, build))
+    done = run(command, limit_s=job.limit_s, variables=environment(settings, build))
     logits = None if done.timed_out or done.returncode else _read(target)
     if logits is None:
         return failure(done)
     if not np.isfinite(logits.scales).all():
-        return Run("bad_output", (), done.seconds, "its logits hold NaN or infinity")
+        return failure(done, Run("bad_output", message="its logits hold NaN or infinity"))
     return Run("ok", (), done.seconds)
 
 
@@ -87,20 +82,14 @@ def mean_kl(reference: Path, other: Path) -> float | None:
 
 def _flags(settings: Settings, build: Build, passage: Passage) -> list[str]:
     """The server's spellings, less what only a server takes."""
-    defaults, timed = Settings(), bench_flags(settings, build)
+    timed = bench_flags(settings, build)
     own = replace(
-        settings,
+        without_server_settings(settings),
         context=passage.context,
         batch=passage.context,  # more would score several chunks as parallel sequences
         ubatch=passage.micro_batch,
         slots=None,
-        unified_kv=None,
-        prompt_cache_mib=defaults.prompt_cache_mib,
-        checkpoints=defaults.checkpoints,
-        mmproj=None,
-        draft_model=None,
-        mtp=False,
-        extra=tuple(w for group in flag_groups(settings.extra) if group[0] in timed for w in group),
+        extra=flags_where(settings.extra, lambda flag: flag in timed),
     )
     return server_flags(own, build)
 

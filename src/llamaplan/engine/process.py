@@ -1,38 +1,40 @@
 """Child processes that have a time limit and cannot outlive us."""
 
+import logging
 import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
+from llamaplan.dialects.passthrough import KEY_VARIABLE
 from llamaplan.domain import EngineError
+from llamaplan.engine.transcript import Transcript, tail
 
 MAX_OUTPUT_BYTES = 256 * 2**20
-_KEPT_OUTPUT_BYTES = 4 * 2**20
 _POLL_S = 0.2
 # Leads the child's process group. Its input closes when we end, even by SIGKILL.
 _WATCHDOG = "import os; os.read(0, 1); os.killpg(0, 9)"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
     returncode: int
-    stdout: str
+    stdout: str  # the end of it, where it is long
     stderr: str
     seconds: float
+    transcript: Transcript
     timed_out: bool = False
 
 
 class Child:
-    def __init__(self, process: subprocess.Popen[bytes], outputs: Sequence[IO[bytes]]) -> None:
-        self.process, self._outputs = process, outputs
+    def __init__(self, process: subprocess.Popen[bytes], transcript: Transcript) -> None:
+        self.process, self._transcript = process, transcript
         self._started = time.monotonic()
 
     @property
@@ -47,24 +49,20 @@ class Child:
                 return True
             if done(self):
                 return True
-            if sum(os.fstat(file.fileno()).st_size for file in self._outputs) > MAX_OUTPUT_BYTES:
+            if self._transcript.size_bytes > MAX_OUTPUT_BYTES:
                 break
         return False
 
     def result(self, *, timed_out: bool = False) -> Finished:
-        stdout, stderr = (_tail(Path(file.name)) for file in self._outputs)
-        return Finished(self.process.poll() or 0, stdout, stderr, self.seconds, timed_out)
-
-
-def _tail(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _KEPT_OUTPUT_BYTES, 0))
-        return file.read(_KEPT_OUTPUT_BYTES).decode(errors="replace")
+        transcript, status = self._transcript, self.process.poll() or 0
+        stdout, stderr = tail(transcript.stdout), tail(transcript.stderr)
+        return Finished(status, stdout, stderr, self.seconds, transcript, timed_out)
 
 
 def engine_environment(variables: Iterable[tuple[str, str]] = ()) -> dict[str, str]:
     """Ours, less the hidden flags that llama-server would read and llama-bench would not."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_ARG_")}
+    hidden = ("LLAMA_ARG_", KEY_VARIABLE)
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(hidden)}
     return inherited | {"GGML_NO_BACKTRACE": "1"} | dict(variables)
 
 
@@ -76,18 +74,19 @@ def start(
     folder: Path | None = None,
 ) -> Iterator[Child]:
     """Leaving the block ends the child and all that it started."""
+    words, variables = [str(word) for word in command], tuple(variables)
     with ExitStack() as stack:
         try:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="llamaplan-")))
-            outputs = [stack.enter_context((scratch / name).open("wb")) for name in ("out", "err")]
+            transcript = Transcript(words, variables)
+            _log.info("Starting: %s", transcript.command_line)
             group = stack.enter_context(_guarded_group())
             process = subprocess.Popen(
-                [str(word) for word in command],
+                words,
                 stdin=subprocess.DEVNULL,
-                stdout=outputs[0],
-                stderr=outputs[1],
+                stdout=stack.enter_context(transcript.stdout.open("wb")),
+                stderr=stack.enter_context(transcript.stderr.open("wb")),
                 env=engine_environment(variables),
-                cwd=folder or scratch,  # ik writes llama.log where it runs
+                cwd=folder or transcript.folder,  # ik writes llama.log where it runs
                 process_group=group,
             )
         except OSError as error:
@@ -97,7 +96,7 @@ def start(
             ) from error
         stack.callback(process.wait)
         stack.callback(process.kill)
-        yield Child(process, outputs)
+        yield Child(process, transcript)
 
 
 @contextmanager
@@ -124,7 +123,9 @@ def run(
 ) -> Finished:
     """`done` is asked several times a second, so it may also observe the child."""
     with start(command, variables=variables, folder=folder) as child:
-        return child.result(timed_out=not child.wait(limit_s, done))
+        finished = child.result(timed_out=not child.wait(limit_s, done))
+    _log.info("Ended after %.1f s, with status %d", finished.seconds, finished.returncode)
+    return finished
 
 
 def hand_over(command: Sequence[str], variables: Iterable[tuple[str, str]]) -> int:

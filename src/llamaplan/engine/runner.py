@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Protocol
 
 from llamaplan.cost import Layout, express, resolve
-from llamaplan.cost.resolve import has_own_placement, is_fitting
+from llamaplan.cost.placement.resolve import is_placed_by_fit
 from llamaplan.cost.setup import Setup
 from llamaplan.domain import Model, Probe, Run, Settings
-from llamaplan.engine.bench import run_bench
-from llamaplan.engine.dry_run import fitted_settings
-from llamaplan.engine.locate import has_tool
+from llamaplan.engine.families import tools_of
+from llamaplan.engine.jobs import EngineJob
 from llamaplan.engine.sample_text import sample_text
 from llamaplan.engine.server import check_in_server
-from llamaplan.engine.sweep_bench import run_sweep_bench
 
 
 class Runner(Protocol):
@@ -36,29 +34,26 @@ class EngineRunner:
     def measure(
         self, layout: Layout, probes: Sequence[Probe], repetitions: int, limit_s: float
     ) -> Run:
-        build, settings = layout.setup.build, express(layout)
+        settings = express(layout)
         if settings.threads is not None:  # the server's 0 and -1 mean nothing to the benches
             settings = replace(settings, threads=layout.threads, batch_threads=layout.batch_threads)
         settings = replace(settings, flash_attention=layout.flash)
-        # ik's llama-bench has no -dev, and no depth for prompts.
-        deep = any(probe.test == "pp" and probe.depth for probe in probes)
-        run = run_sweep_bench if build.is_ik and (deep or settings.devices) else run_bench
-        path, sites = self.files[layout.setup.model], layout.placement.sites
-        return run(build, path, settings, sites, probes, repetitions, limit_s)
+        job = self._job(layout, settings, limit_s)
+        return tools_of(job.build).measure(job, probes, repetitions)
 
     def verify(self, layout: Layout, prompt_tokens: int, limit_s: float) -> Run:
-        setup, text = layout.setup, self.text or sample_text()
-        path, sites = self.files[setup.model], layout.placement.sites
-        return check_in_server(
-            setup.build, path, layout.settings, sites, text, prompt_tokens, limit_s
-        )
+        job = self._job(layout, layout.settings, limit_s)
+        return check_in_server(job, self.text or sample_text(), prompt_tokens)
 
     def resolve(self, setup: Setup, settings: Settings) -> Layout:
         """As `cost.resolve`, but where --fit decides, the engine itself is asked."""
-        layout = resolve(setup, settings)
-        decides = is_fitting(setup, settings) and not has_own_placement(layout)
-        if decides and layout.placement.sites and has_tool(setup.build, "llama-fit-params"):
-            fitted = fitted_settings(setup.build, self.files[setup.model], settings)
+        layout, build = resolve(setup, settings), setup.build
+        if is_placed_by_fit(layout) and layout.placement.sites:
+            fitted = tools_of(build).fitted_settings(build, self.files[setup.model], settings)
             if fitted is not None:
                 return Layout(setup, settings, resolve(setup, fitted).placement)
         return layout
+
+    def _job(self, layout: Layout, settings: Settings, limit_s: float) -> EngineJob:
+        path = self.files[layout.setup.model]
+        return EngineJob(layout.setup.build, path, settings, limit_s, layout.placement.sites)

@@ -2,29 +2,25 @@
 
 import json
 import socket
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 from llamaplan.basics.text import printable
-from llamaplan.domain import Build, Point, Probe, Run, Settings, Site
+from llamaplan.dialects import environment, flags_where, server_flags
+from llamaplan.dialects.passthrough import is_address_flag
+from llamaplan.domain import Build, Point, Probe, Run, Settings
+from llamaplan.engine.jobs import EngineJob
 from llamaplan.engine.locate import tool
-from llamaplan.engine.outcomes import failure
+from llamaplan.engine.outcomes import diagnosis, failure
 from llamaplan.engine.peaks import PeakWatch
 from llamaplan.engine.process import Child, start
-from llamaplan.flags import environment, flag_groups, server_flags
 
 CHECK_OUTPUT_TOKENS = 16
 _PORT_TRIES = 3
-# How the server is reached is ours to choose during a check.
-_ADDRESS_FLAGS = ("--host", "--port", "--api-key", "--api-prefix", "--ssl-")
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class ServerError(Exception):
@@ -33,9 +29,13 @@ class ServerError(Exception):
         self.run = run
 
 
+class NoAnswerError(Exception):
+    """The message is a clause."""
+
+
 def private_server_flags(settings: Settings, build: Build, port: int) -> list[str]:
-    kept = [g for g in flag_groups(settings.extra) if not g[0].startswith(_ADDRESS_FLAGS)]
-    private = replace(settings, extra=tuple(word for group in kept for word in group))
+    """How the server is reached is ours to choose during a check."""
+    private = replace(settings, extra=flags_where(settings.extra, lambda f: not is_address_flag(f)))
     return [*server_flags(private, build), "--host", "127.0.0.1", "--port", str(port)]
 
 
@@ -46,12 +46,19 @@ def free_port() -> int:
 
 
 def ask(port: int, route: str, body: object = None, limit_s: float = 5) -> Any:
-    data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}{route}", data, {"Content-Type": "application/json"}
-    )
-    with _DIRECT.open(request, timeout=max(limit_s, 0.1)) as response:
-        return json.loads(response.read().decode(errors="replace"))
+    import httpx  # slow to import, and a plan's dry run has no need of it
+
+    method, url = "GET" if body is None else "POST", f"http://127.0.0.1:{port}{route}"
+    try:
+        # No proxy may stand between us and loopback, and no certificates need loading.
+        response = httpx.request(
+            method, url, json=body, timeout=max(limit_s, 0.1), trust_env=False, verify=False
+        )
+    except httpx.HTTPError as error:
+        raise NoAnswerError(f"the server did not answer ({error!r:.150})") from error
+    if response.is_error:
+        raise NoAnswerError(f"the server answered with HTTP status {response.status_code}")
+    return json.loads(response.text)
 
 
 @contextmanager
@@ -83,41 +90,34 @@ def _is_taken(port: int) -> bool:
 def _is_healthy(port: int) -> bool:
     try:
         return bool(ask(port, "/health", limit_s=1)["status"] == "ok")
-    except (OSError, HTTPException, ValueError, KeyError, TypeError):
+    except (NoAnswerError, ValueError, KeyError, TypeError):
         return False
 
 
-def check_in_server(
-    build: Build,
-    path: Path,
-    settings: Settings,
-    sites: tuple[Site, ...],
-    text: str,
-    prompt_tokens: int,
-    limit_s: float,
-) -> Run:
+def check_in_server(job: EngineJob, text: str, prompt_tokens: int) -> Run:
     """Load at the full context and answer a long prompt. A healthy server proves neither."""
-    watch = PeakWatch(sites)
+    watch = PeakWatch(job.sites)
     try:
         with (
             ThreadPoolExecutor(1) as pool,
-            serving(build, path, settings, limit_s) as (child, port),
+            serving(job.build, job.path, job.settings, job.limit_s) as (child, port),
         ):
-            answer = pool.submit(_converse, port, text, prompt_tokens, limit_s)
-            in_time = child.wait(limit_s, lambda running: watch(running) or answer.done())
+            answer = pool.submit(_converse, port, text, prompt_tokens, job.limit_s)
+            in_time = child.wait(job.limit_s, lambda running: watch(running) or answer.done())
             if answer.done() and answer.exception() is None:
-                return replace(answer.result(), seconds=child.seconds, peak_mib=watch.peak_mib)
+                return Run("ok", answer.result(), child.seconds, peak_mib=watch.peak_mib)
             if in_time:
                 child.wait(child.seconds + 1)  # a crash shows in the log a moment later
-            run = failure(child.result(timed_out=not in_time))
-            if run.outcome == "bad_output" and answer.done():
-                return replace(run, message=_described(answer.exception()))
-            return run
+            done = child.result(timed_out=not in_time)
+            cause = diagnosis(done)
+            if cause.outcome == "bad_output" and answer.done():
+                cause = replace(cause, message=_described(answer.exception()))
+            return failure(done, cause)
     except ServerError as error:
         return error.run
 
 
-def _converse(port: int, text: str, prompt_tokens: int, limit_s: float) -> Run:
+def _converse(port: int, text: str, prompt_tokens: int, limit_s: float) -> tuple[Point, ...]:
     slot_context = int(ask(port, "/props")["default_generation_settings"]["n_ctx"])
     tokens = ask(port, "/tokenize", {"content": text[: prompt_tokens * 8]}, limit_s)["tokens"]
     length = min(prompt_tokens, slot_context - 2 * CHECK_OUTPUT_TOKENS)
@@ -130,15 +130,14 @@ def _converse(port: int, text: str, prompt_tokens: int, limit_s: float) -> Run:
     }
     timings = ask(port, "/completion", body, limit_s)["timings"]
     if timings["prompt_n"] < length - 1 or timings["predicted_n"] < 1:
-        return Run("bad_output", message="the server did not process the whole prompt")
-    points = (
+        raise NoAnswerError("the server did not process the whole prompt")
+    return (
         Point(Probe("pp", length), float(timings["prompt_per_second"])),
         Point(Probe("tg", CHECK_OUTPUT_TOKENS, length), float(timings["predicted_per_second"])),
     )
-    return Run("ok", points)
 
 
 def _described(error: BaseException | None) -> str:
-    if isinstance(error, urllib.error.HTTPError):
-        return f"the server answered with HTTP status {error.code}"
+    if isinstance(error, NoAnswerError):
+        return printable(str(error))
     return printable(f"the server's answer could not be used: {error!r}"[:200])

@@ -7,54 +7,44 @@ from pathlib import Path
 
 import numpy as np
 
-from llamaplan.cost.setup import round_up
-from llamaplan.domain import Build, Point, Probe, Run, Settings, Site
+from llamaplan.basics.sizes import round_up
+from llamaplan.dialects import environment, server_flags
+from llamaplan.dialects.render import without_server_settings
+from llamaplan.domain import Point, Probe, Run
 from llamaplan.engine.bench import json_objects
+from llamaplan.engine.jobs import EngineJob
 from llamaplan.engine.locate import tool
 from llamaplan.engine.outcomes import failure
 from llamaplan.engine.peaks import PeakWatch
 from llamaplan.engine.process import run
-from llamaplan.flags import environment, flag_groups, server_flags
-from llamaplan.flags.options import IK_ONLY_EXTRAS
 
 _MOST_TOKENS_A_ROW = 32  # every row generates, so many tokens would multiply the run's length
 
 
-def run_sweep_bench(
-    build: Build,
-    path: Path,
-    settings: Settings,
-    sites: tuple[Site, ...],
-    probes: Sequence[Probe],
-    repetitions: int,
-    limit_s: float,
-) -> Run:
+def run_sweep_bench(job: EngineJob, probes: Sequence[Probe], repetitions: int) -> Run:
     """It steps through the context by micro-batches. Each probe is read off those rows."""
+    build, settings = job.build, job.settings
     prompts = [probe.tokens for probe in probes if probe.test == "pp"]
     step = min(settings.micro_batch, max(prompts, default=settings.micro_batch))
     generated = min(
         max((p.tokens for p in probes if p.test == "tg"), default=1), _MOST_TOKENS_A_ROW, step
     )
     own = replace(
-        settings,
+        without_server_settings(settings),
         context=round_up(max(probe.depth + probe.tokens for probe in probes), math.lcm(step, 256)),
         ubatch=step,
         slots=None,
-        mmproj=None,
-        draft_model=None,
-        mtp=False,
-        extra=tuple(w for g in flag_groups(settings.extra) if g[0] in IK_ONLY_EXTRAS for w in g),
     )
     command: list[str | Path] = [
         tool(build, "llama-sweep-bench"),
-        *("-m", str(path), *server_flags(own, build)),
+        *("-m", str(job.path), *server_flags(own, build)),
         *("-n", str(generated), "-wb", "--output-format", "jsonl"),
     ]
-    watch, seconds = PeakWatch(sites), 0.0
+    watch, seconds = PeakWatch(job.sites), 0.0
     samples: list[list[float]] = []
     for _ in range(repetitions):  # its own -nrep repeats the first row alone
         done = run(
-            command, limit_s=limit_s - seconds, variables=environment(own, build), done=watch
+            command, limit_s=job.limit_s - seconds, variables=environment(own, build), done=watch
         )
         seconds += done.seconds
         rows = _rows(done.stdout + "\n" + done.stderr)

@@ -3,7 +3,7 @@
 from llamaplan.evolving.changes import Change, Patch
 from llamaplan.evolving.proposer import Proposing
 from llamaplan.evolving.results import Attempt, Evolution, Gates, Verdict
-from llamaplan.evolving.saving import evolution_json, winning_patch_files
+from llamaplan.evolving.saving import winning_patch_files
 
 __all__ = [
     "Attempt",
@@ -13,6 +13,5 @@ __all__ = [
     "Patch",
     "Proposing",
     "Verdict",
-    "evolution_json",
     "winning_patch_files",
 ]

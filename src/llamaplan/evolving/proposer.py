@@ -14,13 +14,10 @@ from typing import Any
 from llamaplan.basics.chat import ChatError, ask_for_json, chat_endpoint
 from llamaplan.basics.progress import Progress, Update
 from llamaplan.basics.text import printable
-from llamaplan.domain import InputError
+from llamaplan.domain import CodedWarning, InputError, Warn
 from llamaplan.evolving.changes import Change, Patch
 from llamaplan.evolving.results import Attempt
 
-GENERATED_CODE_WARNING = (
-    "This compiles and runs code that a language model wrote, with your rights and no sandbox."
-)
 _MAX_SHOWN_CHARACTERS = 200_000
 _REPLY_LIMIT_S = 900.0
 _SYSTEM = (
@@ -50,7 +47,7 @@ def read_excerpts(proposing: Proposing, source: Path) -> list[Excerpt]:
     """Checks all of `proposing`, before any build is spent. `source` is resolved."""
     chat_endpoint(proposing.url)
     if not proposing.allow_generated_code:
-        raise InputError(f"{GENERATED_CODE_WARNING} Add --allow-generated-code to accept that.")
+        raise InputError(f"{Warn.GENERATED_CODE()} Add --allow-generated-code to accept that.")
     if not proposing.files or proposing.proposals < 1:
         raise InputError("A proposer needs a --file that it may change, and 1 or more --proposals.")
     excerpts = [_read_excerpt(spec, source) for spec in proposing.files]
@@ -80,7 +77,7 @@ def _read_excerpt(spec: str, source: Path) -> Excerpt:
     return Excerpt(path.relative_to(source).as_posix(), *map("".join, parts))
 
 
-class Proposer:
+class PatchProposer:
     """Whatever goes wrong with it costs a warning and no more."""
 
     def __init__(
@@ -90,7 +87,7 @@ class Proposer:
         self._excerpts = {excerpt.path: excerpt for excerpt in excerpts}
         self._summaries: dict[Patch, str] = {}
         self._asked = 0
-        self.warnings: list[str] = []
+        self.warnings: list[CodedWarning] = []
 
     def __call__(self, attempts: Sequence[Attempt]) -> Change | None:
         while self._asked < self._proposing.proposals:
@@ -101,7 +98,7 @@ class Proposer:
                 reply = ask_for_json(url, _SYSTEM, prompt, self._schema(), _REPLY_LIMIT_S)
                 return Change(patches=(self._patch(reply),))
             except (ChatError, ValueError) as error:
-                warning = f"The proposer gave no usable patch: {printable(str(error))[:300]}."
+                warning = Warn.PATCH_UNUSABLE(cause=printable(str(error))[:300])
                 if warning in self.warnings:  # asking again does not help
                     break
                 self.warnings.append(warning)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
+from llamaplan.dialects import split_words
 from llamaplan.domain import InputError
-from llamaplan.flags import split_words
 
 OPTIONS_MARK = "{options}"
 # A word with a space in it was quoted, so operators inside it are plain text.

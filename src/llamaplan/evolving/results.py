@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from llamaplan.domain import Evidence, Gain, InputError, ModelInfo, Request
+from llamaplan.domain import CodedWarning, Evidence, Gain, InputError, ModelInfo, Request
 from llamaplan.evolving.changes import Change
 
 # The gates in their order, then the two ways to pass them all.
@@ -81,7 +81,7 @@ class Evolution:
     flags: tuple[str, ...]  # of llama-server: the settings that every build ran with
     gates: Gates
     attempts: tuple[Attempt, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[CodedWarning, ...]
     seconds: float
     folder: Path  # where it is saved
 

@@ -1,19 +1,16 @@
-"""The result as JSON, and the folder that keeps it with its patches."""
+"""The folder that keeps a result with its patches."""
 
 import json
 import os
 import shlex
 import tempfile
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from llamaplan.basics.files import data_folder, write_atomically
 from llamaplan.domain import InputError
-from llamaplan.evolving.results import Attempt, Evolution
-
-SCHEMA = 1
+from llamaplan.evolving.results import Evolution
 
 
 def output_folder(given: Path | None, source: Path) -> Path:
@@ -32,7 +29,7 @@ def output_folder(given: Path | None, source: Path) -> Path:
     return folder
 
 
-def save(evolution: Evolution) -> None:
+def save(evolution: Evolution, as_json: dict[str, Any]) -> None:
     folder = evolution.folder
     for number, attempt in enumerate(evolution.attempts, 1):
         if attempt.log:
@@ -46,51 +43,10 @@ def save(evolution: Evolution) -> None:
             write_atomically(path, patch.diff)
         if change.options:
             write_atomically(folder / "winner" / "options.txt", shlex.join(change.options) + "\n")
-    write_atomically(folder / "result.json", json.dumps(evolution_json(evolution), indent=2) + "\n")
+    write_atomically(folder / "result.json", json.dumps(as_json, indent=2) + "\n")
 
 
 def winning_patch_files(evolution: Evolution) -> list[Path]:
     """In the order in which they apply."""
     patches = evolution.winner.change.patches if evolution.winner else ()
     return [evolution.folder / "winner" / f"{n:02}-{p.name}" for n, p in enumerate(patches, 1)]
-
-
-def evolution_json(evolution: Evolution) -> dict[str, Any]:
-    request, winner = evolution.request, evolution.winner
-    patch_files = [str(path) for path in winning_patch_files(evolution)]
-    return {
-        "schema": SCHEMA,
-        "evidence": evolution.evidence,
-        "winner": _attempt_json(winner) | {"patch_files": patch_files} if winner else None,
-        "candidates": [_attempt_json(attempt) for attempt in evolution.attempts],
-        "gates": asdict(evolution.gates) | {"max_kl": evolution.max_kl},
-        "source": str(evolution.source),
-        "build": evolution.build_command,
-        "model": evolution.model.label,
-        "stand_in": evolution.stand_in,
-        "flags": list(evolution.flags),
-        "workload": {
-            "prompt": request.prompt_tokens,
-            "output": request.output_tokens,
-            "depth": request.depth,
-        },
-        "seconds": round(evolution.seconds, 1),
-        "folder": str(evolution.folder),
-        "warnings": list(evolution.warnings),
-    }
-
-
-def _attempt_json(attempt: Attempt) -> dict[str, Any]:
-    change = attempt.change
-    return {
-        "label": change.label,
-        "options": list(change.options),
-        "patches": [patch.name for patch in change.patches],
-        "generated": any(patch.generated for patch in change.patches),
-        "verdict": attempt.verdict,
-        "reason": attempt.reason,
-        "kl": dict(attempt.kl),
-        "gain": asdict(attempt.gain) if attempt.gain else None,
-        "request_s": list(attempt.request_s),
-        "unchanged_request_s": list(attempt.unchanged_request_s),
-    }

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 from llamaplan.basics.progress import Progress, Update
 from llamaplan.basics.ratios import paired_gains
 from llamaplan.domain import Gain
+from llamaplan.evolving.builder import Builder, Built
 from llamaplan.evolving.changes import Change
-from llamaplan.evolving.examiner import Examiner
 from llamaplan.evolving.results import Attempt, Gates, RejectedError, Verdict
-from llamaplan.evolving.workshop import Built, Workshop
+from llamaplan.evolving.tester import BuildTester
 
 # Given the attempts so far, the next change to try; None when there are no more.
 NextChange = Callable[[Sequence[Attempt]], Change | None]
 
 
 @dataclass(eq=False)
-class _Entrant:
+class _TimedBuild:
     """A build whose output is right."""
 
     built: Built
@@ -24,16 +24,16 @@ class _Entrant:
     times_s: list[float] = field(default_factory=list)
 
 
-class Search:
+class ChangeSearch:
     def __init__(
         self,
-        workshop: Workshop,
-        examiner: Examiner,
+        builder: Builder,
+        tester: BuildTester,
         gates: Gates,
         max_kl: float,
         progress: Progress,
     ) -> None:
-        self._workshop, self._examiner, self._progress = workshop, examiner, progress
+        self._builder, self._tester, self._progress = builder, tester, progress
         self._gates, self._max_kl = gates, max_kl
         self._attempts: list[Attempt] = []
 
@@ -53,31 +53,31 @@ class Search:
             self._attempts[best.index] = replace(self._attempts[best.index], verdict="kept")
         return tuple(self._attempts)
 
-    def _admit(self, change: Change) -> _Entrant | None:
+    def _admit(self, change: Change) -> _TimedBuild | None:
         """Every gate but the last."""
         built = None
         try:
             self._progress(Update(f"Building {change.label}"))
-            built = self._workshop.build(change)
-            if built.fingerprint == self._workshop.unchanged.fingerprint:
+            built = self._builder.build(change)
+            if built.fingerprint == self._builder.unchanged.fingerprint:
                 raise RejectedError("changes_nothing", "its binaries equal the unchanged ones")
             self._progress(Update(f"Checking the output of {change.label}"))
-            kl = self._examiner.check_output(built, self._max_kl)
+            kl = self._tester.check_output(built, self._max_kl)
         except RejectedError as rejection:
             if built:
-                self._workshop.discard(built)
+                self._builder.discard(built)
             self._attempts.append(rejection.attempt(change))
             self._progress(Update(f"{change.label}: {rejection.reason}", lasting=True))
             return None
         self._attempts.append(Attempt(change, "not_faster", "its output is right", kl))
         self._progress(Update(f"{change.label}: its output is right", lasting=True))
-        return _Entrant(built, len(self._attempts) - 1)
+        return _TimedBuild(built, len(self._attempts) - 1)
 
     def _race(
-        self, entrants: list[_Entrant], holder: _Entrant | None = None
-    ) -> dict[_Entrant, Gain]:
+        self, entrants: list[_TimedBuild], holder: _TimedBuild | None = None
+    ) -> dict[_TimedBuild, Gain]:
         """Judges `entrants` against the unchanged engine. `holder` is only timed beside them."""
-        unchanged = _Entrant(self._workshop.unchanged, -1)
+        unchanged = _TimedBuild(self._builder.unchanged, -1)
         known = [unchanged, holder] if holder else [unchanged]
         for entrant in known:
             entrant.times_s.clear()
@@ -90,7 +90,7 @@ class Search:
             # Back and forth, so that a drifting machine favours none.
             for entrant in (known + running)[:: -1 if number % 2 else 1]:
                 try:
-                    entrant.times_s.append(self._examiner.time_request(entrant.built))
+                    entrant.times_s.append(self._tester.time_request(entrant.built))
                 except RejectedError as rejection:
                     if entrant is holder:
                         reason = f"not compared, since the best so far failed ({rejection.reason})"
@@ -113,7 +113,7 @@ class Search:
             )
         return dict(zip(running, gains, strict=True))
 
-    def _combine(self, best: _Entrant, addition: _Entrant) -> _Entrant:
+    def _combine(self, best: _TimedBuild, addition: _TimedBuild) -> _TimedBuild:
         """Both together, if that beats `best` as clearly as `best` had to beat no change."""
         change = self._attempts[best.index].change + self._attempts[addition.index].change
         both = self._admit(change)
@@ -125,10 +125,10 @@ class Search:
         if not self._is_enough(step):
             reason = self._account(step, self._attempts[best.index].change.label)
             self._amend(both, "not_faster", reason)
-        self._workshop.discard(both.built)
+        self._builder.discard(both.built)
         return best
 
-    def _amend(self, entrant: _Entrant, verdict: Verdict, reason: str) -> None:
+    def _amend(self, entrant: _TimedBuild, verdict: Verdict, reason: str) -> None:
         self._attempts[entrant.index] = replace(
             self._attempts[entrant.index], verdict=verdict, reason=reason
         )

@@ -3,10 +3,10 @@
 from llamaplan.importing.found import (
     Hardware,
     Reading,
-    Series,
     Skipped,
     StatedBuild,
     StatedModel,
+    StatedSeries,
 )
 from llamaplan.importing.limits import MAX_IMPORT_BYTES
 from llamaplan.importing.series import read_results
@@ -15,9 +15,9 @@ __all__ = [
     "MAX_IMPORT_BYTES",
     "Hardware",
     "Reading",
-    "Series",
     "Skipped",
     "StatedBuild",
     "StatedModel",
+    "StatedSeries",
     "read_results",
 ]

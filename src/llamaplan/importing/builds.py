@@ -1,9 +1,7 @@
 """The build behind a series: runs of unlike builds are never merged."""
 
-from dataclasses import replace
-
+from llamaplan.dialects.versions import described_build
 from llamaplan.domain import Build
-from llamaplan.flags import named_build
 from llamaplan.importing.found import StatedBuild
 from llamaplan.importing.names import NO_COMMIT
 
@@ -14,10 +12,7 @@ def choose_build(stated: StatedBuild, given: Build | None, installed: Build | No
         return given
     if installed and stated.family in (None, installed.family) and _agrees(stated, installed):
         return installed
-    if stated.family == "ik_llama.cpp":
-        return Build("ik_llama.cpp", "ik", stated.number, stated.commit, stated.date)
-    numbered = named_build(f"llama.cpp@{stated.number}") or Build(date=stated.date)
-    return replace(numbered, commit=stated.commit)
+    return described_build(stated.family, stated.number, stated.commit, stated.date)
 
 
 def has_version(build: Build) -> bool:

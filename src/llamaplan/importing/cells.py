@@ -2,9 +2,10 @@
 
 import re
 
-from llamaplan.basics.sizes import GIB, MAX_TOKENS
+from llamaplan.basics.sizes import GIB
 from llamaplan.basics.text import printable
 from llamaplan.domain import Probe, Test
+from llamaplan.domain.tokens import MAX_TOKENS
 
 _MAX_TPS = 1e6
 _MAX_CELL_CHARACTERS = 60

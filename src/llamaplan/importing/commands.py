@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from llamaplan.dialects import PROGRAM, Command, parse_command
 from llamaplan.domain import Family, InputError
-from llamaplan.flags import PROGRAM, Command, parse_command
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.limits import MAX_COMMAND_CHARACTERS
 

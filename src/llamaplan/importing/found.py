@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from llamaplan.dialects import Tool
 from llamaplan.domain import Family, Point, Settings
-from llamaplan.flags import Tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class Hardware:
 
 
 @dataclass(frozen=True, slots=True)
-class Series:
+class StatedSeries:
     """The rows of one table, or the requests of one server, that share their settings."""
 
     tool: Tool  # whose defaults apply to the flags that were left out
@@ -64,6 +64,6 @@ class Series:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    series: tuple[Series, ...]
+    series: tuple[StatedSeries, ...]
     skipped: tuple[Skipped, ...]
     notes: tuple[str, ...]

@@ -6,9 +6,9 @@ from llamaplan.basics.text import printable
 from llamaplan.cost import Layout, memory_of
 from llamaplan.domain import InputError, Machine
 from llamaplan.importing.cells import Unreadable
-from llamaplan.importing.found import Hardware, Series
+from llamaplan.importing.found import Hardware, StatedSeries
 from llamaplan.machine import describe_machine
-from llamaplan.machine.gpu_catalogue import find_card
+from llamaplan.machine.catalogue.gpus import find_card
 
 MACHINE_OPTIONS = "--cpu, --ram and --gpu, or --machine"
 _CPU_BACKENDS = {"cpu", "blas", "rpc", "zendnn"}
@@ -33,12 +33,12 @@ def listed_machine(hardware: Hardware) -> Machine:
         ) from None
 
 
-def used_no_gpu(series: Series) -> bool:
+def used_no_gpu(series: StatedSeries) -> bool:
     backends = set(series.hardware.backends)
     return bool(backends) and backends <= _CPU_BACKENDS and not series.settings.rpc_servers
 
 
-def contradiction(series: Series, machine: Machine) -> str | None:
+def contradiction(series: StatedSeries, machine: Machine) -> str | None:
     """Why the series plainly did not run on this machine, as a clause."""
     hardware, settings, cpu = series.hardware, series.settings, machine.cpu
     printed_numbers, own_numbers = _part_numbers(hardware.cpu_info), _part_numbers(cpu.name)
@@ -62,11 +62,11 @@ def contradiction(series: Series, machine: Machine) -> str | None:
     return None
 
 
-def check_could_run(series: Series, layout: Layout) -> None:
+def check_could_run(series: StatedSeries, layout: Layout) -> None:
     """A run stored with a placement that it cannot have had would bend the calibration."""
     if _used_a_gpu(series) and not layout.setup.machine.gpus:
         raise Unreadable("it ran on a GPU; name it with --gpu, or deny it with -- -dev none")
-    for site, row in zip(layout.placement.sites, memory_of(layout), strict=False):
+    for site, row in zip(layout.placement.sites, memory_of(layout).gpus, strict=True):
         if not site.device.unified and row.weights_mib > _VRAM_SLACK * row.capacity_mib:
             raise Unreadable(
                 f"its flags put {row.weights_mib / 1024:.0f} GiB of weights on {row.device}, which "
@@ -74,11 +74,11 @@ def check_could_run(series: Series, layout: Layout) -> None:
             )
 
 
-def _offloads(series: Series) -> bool:
+def _offloads(series: StatedSeries) -> bool:
     return series.settings.gpu_layers != 0 and series.settings.devices != ()
 
 
-def _used_a_gpu(series: Series) -> bool:
+def _used_a_gpu(series: StatedSeries) -> bool:
     return _offloads(series) and bool(_SURE_GPU_BACKENDS & set(series.hardware.backends))
 
 

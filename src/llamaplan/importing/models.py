@@ -10,9 +10,9 @@ from llamaplan.domain import InputError, Model
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.found import StatedModel
 from llamaplan.model import catalogue_shape, reported_model
-from llamaplan.model.catalogue_entries import Entry, find_entry
-from llamaplan.model.file_names import plain_stem
-from llamaplan.model.quant_names import match_quant, quant_in_name
+from llamaplan.model.catalogue.entries import CatalogueEntry, find_entry
+from llamaplan.model.gguf.file_names import plain_stem
+from llamaplan.model.quants.names import match_quant, quant_in_name
 
 _SAME_SIZE = 0.01
 _SAME_PARAMETERS = 0.1  # MTP blocks come and go
@@ -87,14 +87,14 @@ def has_several_quants(models: Iterable[StatedModel]) -> bool:
     return len({model.quant for model in models} - {None}) > 1
 
 
-def catalogue_entry(stated: StatedModel) -> Entry | None:
+def catalogue_entry(stated: StatedModel) -> CatalogueEntry | None:
     """The one that the text's own name for the model points to."""
     stem = plain_stem(re.split(r"[/\\]", stated.file[-300:])[-1])
     name = stem[: stem.upper().rfind(quant.upper())] if (quant := quant_in_name(stem)) else stem
     return _entry(stated.spec[:300].partition(":")[0]) or _entry(name)
 
 
-def _entry(name: str) -> Entry | None:
+def _entry(name: str) -> CatalogueEntry | None:
     try:
         return find_entry(name) if name else None
     except InputError:

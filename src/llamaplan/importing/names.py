@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import replace
+from typing import cast
 
+from llamaplan.domain import Family
 from llamaplan.importing.found import StatedBuild, StatedModel
-from llamaplan.model.quant_names import match_quant, quant_in_name, standard_name
+from llamaplan.model.quants.names import match_quant, quant_in_name, standard_name
 
 # Packagers and shallow clones report 0, 1 or a few dozen commits instead of the true number.
 _FIRST_TRUE_BUILD = 900
@@ -18,10 +20,10 @@ _DESCRIBED_QUANTS = (
 )
 
 
-def stated_build(number: str, commit: str, *, is_ik: bool = False) -> StatedBuild:
+def stated_build(number: str, commit: str, family: Family | None = None) -> StatedBuild:
     is_number = re.fullmatch(r"[0-9]{1,6}", number) and int(number) >= _FIRST_TRUE_BUILD
     return StatedBuild(
-        "ik_llama.cpp" if is_ik else None,
+        family,
         int(number) if is_number else None,
         commit.lower() if re.fullmatch(r"[0-9a-fA-F]{7,40}", commit) else "",
     )
@@ -29,7 +31,7 @@ def stated_build(number: str, commit: str, *, is_ik: bool = False) -> StatedBuil
 
 def labelled_build(label: str) -> StatedBuild | None:
     """The reverse of `Build.label`."""
-    match = re.match(r"(ik_)?llama\.cpp(?:[ @]([\w-]+))?", label.lower())
+    match = re.match(r"((?:ik_)?llama\.cpp)(?:[ @]([\w-]+))?", label.lower())
     if not match:
         return None
     version = match[2] or ""
@@ -38,7 +40,7 @@ def labelled_build(label: str) -> StatedBuild | None:
     return replace(
         build,
         commit=version if version.startswith(NO_COMMIT) else build.commit,
-        family="ik_llama.cpp" if match[1] else "llama.cpp",
+        family=cast(Family, match[1]),
         date=version if re.fullmatch(r"\d{4}-\d\d", version) else None,
     )
 

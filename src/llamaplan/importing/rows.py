@@ -4,11 +4,13 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from llamaplan.dialects import Tool
+from llamaplan.dialects.echo import COLUMNS
+from llamaplan.dialects.signs import family_of_result
 from llamaplan.domain import Point, Probe
-from llamaplan.flags import Tool
 from llamaplan.importing import cells
 from llamaplan.importing.cells import Unreadable
-from llamaplan.importing.columns import COLUMNS, IK_COLUMNS, Echo, echoed_settings
+from llamaplan.importing.columns import Echo, echoed_settings
 from llamaplan.importing.found import Hardware, StatedBuild, StatedModel
 from llamaplan.importing.limits import MAX_SAMPLES
 from llamaplan.importing.names import stated_build
@@ -73,7 +75,6 @@ def _bench_row(line: int, record: Mapping[str, str], decimal_mark: str) -> Row:
     if "stddev_ts" in record:
         sd_tps = cells.spread(record["stddev_ts"], decimal_mark)
     samples = re.findall(r"[^\s,\[\]\"']+", cell("samples_ts"))[:MAX_SAMPLES]
-    is_ik = bool(IK_COLUMNS & record.keys()) or "@pp" in cell("test").lower().replace(" ", "")
     is_record = "avg_ts" in record
     return Row(
         line,
@@ -86,7 +87,9 @@ def _bench_row(line: int, record: Mapping[str, str], decimal_mark: str) -> Row:
             size_gib=cells.size_gib(cell("model_size", "size")),
             parameters=cells.parameters(cell("model_n_params", "params")),
         ),
-        build=stated_build(build_number, cell("build_commit"), is_ik=is_ik),
+        build=stated_build(
+            build_number, cell("build_commit"), family_of_result(record, cell("test"))
+        ),
         hardware=Hardware(
             cpu_info=cell("cpu_info"),
             gpu_info=tuple(filter(None, map(str.strip, re.split("[,/]", cell("gpu_info"))))),

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from llamaplan.flags import Tool
+from llamaplan.dialects import Tool
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.commands import PastedCommand, command_and_output, command_at
 from llamaplan.importing.found import Skipped, StatedBuild
 from llamaplan.importing.limits import MAX_LINES, MAX_ROWS, check_limit
 from llamaplan.importing.names import stated_build
+from llamaplan.importing.nearby import NearbyFacts, with_bullet, with_log_line
 from llamaplan.importing.records import Record, take_records
 from llamaplan.importing.rows import Row, read_row, tool_of
-from llamaplan.importing.server_log import Request, ServerLog, answered_request
-from llamaplan.importing.surroundings import Surroundings, with_bullet, with_log_line
+from llamaplan.importing.server_log import LoggedRequest, ServerLog, answered_request
 from llamaplan.importing.tables import (
-    Header,
+    TableHeader,
     holds_result,
     is_rule,
     looks_like_row,
@@ -31,23 +31,23 @@ _NO_HEADER = "no header above it has the columns of llama-bench (test, t/s) or s
 
 
 @dataclass(slots=True)
-class Block:
+class ResultBlock:
     """A table, a run of records, or one server's requests."""
 
     tool: Tool
-    surroundings: Surroundings
+    nearby: NearbyFacts
     rows: list[Row] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
+    requests: list[LoggedRequest] = field(default_factory=list)
     footer: StatedBuild | None = None
 
 
 class Scan:
     def __init__(self, text: str) -> None:
-        self.blocks: list[Block] = []
+        self.blocks: list[ResultBlock] = []
         self.commands: list[PastedCommand] = []
         self.skipped: list[Skipped] = []
-        self.surroundings = Surroundings()
-        self._table: tuple[Header, Block] | None = None
+        self.nearby = NearbyFacts()
+        self._table: tuple[TableHeader, ResultBlock] | None = None
         self._log = ServerLog()
         self._row_count = 0
         self._is_listing_gpus = False
@@ -85,7 +85,7 @@ class Scan:
         elif not line.startswith("|") and (found := command_at(self._lines, index)):
             command, end = found
             self.commands.append(command)
-            self.surroundings = self.surroundings.under(command)
+            self.nearby = self.nearby.under(command)
             self._table, self._log = None, ServerLog()
             return end
         elif not footer:
@@ -101,11 +101,11 @@ class Scan:
             self._skip(number, _NO_HEADER)
         elif _SPEED_MEMBER.search(line):
             self._skip(number, _CUT_OFF)
-        elif listed := with_bullet(self.surroundings, line, new_list=not self._is_listing_gpus):
-            self._is_listing_gpus |= listed.hardware.gpus is not self.surroundings.hardware.gpus
-            self.surroundings = listed
+        elif listed := with_bullet(self.nearby, line, new_list=not self._is_listing_gpus):
+            self._is_listing_gpus |= listed.hardware.gpus is not self.nearby.hardware.gpus
+            self.nearby = listed
         else:
-            self.surroundings = with_log_line(self.surroundings, line)
+            self.nearby = with_log_line(self.nearby, line)
             try:
                 if request := self._log.read(number, line):
                     self._count_row()
@@ -125,21 +125,21 @@ class Scan:
 
     def _read_footer(self, build: StatedBuild) -> None:
         for block in reversed(self.blocks):
-            if block.footer or block.surroundings.command is not self.surroundings.command:
+            if block.footer or block.nearby.command is not self.nearby.command:
                 break
             block.footer = build
 
-    def _block(self, tool: Tool) -> Block:
+    def _block(self, tool: Tool) -> ResultBlock:
         """The last one, while nothing around it has changed."""
         last = self.blocks[-1] if self.blocks else None
-        if last and last.tool == tool and last.surroundings == self.surroundings:
+        if last and last.tool == tool and last.nearby == self.nearby:
             return last
         return self._new_block(tool)
 
-    def _new_block(self, tool: Tool) -> Block:
+    def _new_block(self, tool: Tool) -> ResultBlock:
         self._count_row()
         self._is_listing_gpus = False
-        self.blocks.append(Block(tool, self.surroundings))
+        self.blocks.append(ResultBlock(tool, self.nearby))
         return self.blocks[-1]
 
     @contextmanager

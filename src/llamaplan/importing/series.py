@@ -7,17 +7,25 @@ from functools import cache
 from itertools import pairwise
 
 from llamaplan.basics.text import plain
+from llamaplan.dialects import Command, parse_flags
+from llamaplan.dialects.signs import family_of_result, family_of_tool
 from llamaplan.domain import Family, Probe
-from llamaplan.flags import Command, parse_flags
 from llamaplan.importing import limits
 from llamaplan.importing.cells import Unreadable, quoted
-from llamaplan.importing.columns import IK_COLUMNS, echoed_settings
+from llamaplan.importing.columns import echoed_settings
 from llamaplan.importing.commands import PastedCommand
-from llamaplan.importing.found import Hardware, Reading, Series, Skipped, StatedBuild, StatedModel
+from llamaplan.importing.found import (
+    Hardware,
+    Reading,
+    Skipped,
+    StatedBuild,
+    StatedModel,
+    StatedSeries,
+)
 from llamaplan.importing.names import with_stated_quant
 from llamaplan.importing.row_settings import row_settings, with_user_flags
 from llamaplan.importing.rows import Row
-from llamaplan.importing.scan import Block, Scan
+from llamaplan.importing.scan import ResultBlock, Scan
 
 _ModelKey = tuple[str, float | None]
 
@@ -49,7 +57,7 @@ class _Assembly:
         limits.check_limit(len(blocks), limits.MAX_SERIES, "tables")
         series = tuple(one for block in blocks for one in self._series(block))
         limits.check_limit(len(series), limits.MAX_SERIES, "different settings")
-        used = {block.surroundings.command for block in blocks}
+        used = {block.nearby.command for block in blocks}
         self.notes += [
             f"The command on line {first.line} has no results under it. Those below are taken to "
             f"be of the command on line {second.line}."
@@ -59,10 +67,10 @@ class _Assembly:
         skipped = sorted(dict.fromkeys(self.skipped), key=lambda row: row.line)
         return Reading(series, tuple(skipped), tuple(dict.fromkeys(self.notes)))
 
-    def _series(self, block: Block) -> Iterator[Series]:
+    def _series(self, block: ResultBlock) -> Iterator[StatedSeries]:
         rows = block.rows or list(self._request_rows(block))
         build = self._build(block, rows)
-        logged = () if block.tool == "bench" else block.surroundings.logged_settings
+        logged = () if block.tool == "bench" else block.nearby.logged_settings
         try:
             command = self._command(block, build.family)
             logged_echo = echoed_settings(dict(logged))
@@ -71,25 +79,27 @@ class _Assembly:
             return
         build = replace(build, family=command.family)
         files = self._files(block, command)
-        groups: dict[Series, list[Row]] = defaultdict(list)
+        groups: dict[StatedSeries, list[Row]] = defaultdict(list)
         for row in rows:
             try:
                 settings = row_settings(
                     command.flags,
                     (*logged_echo, *row.echo),
                     command.tool,
-                    ik=build.family == "ik_llama.cpp",
+                    build.family,
                 )
             except Unreadable as cause:
                 self.skipped.append(Skipped(row.line, str(cause)))
                 continue
-            file = row.model.file or block.surroundings.file or files.get(_key(row.model), "")
-            spec = block.surroundings.model_spec or self.scan.surroundings.model_spec
+            file = row.model.file or block.nearby.file or files.get(_key(row.model), "")
+            spec = block.nearby.model_spec or self.scan.nearby.model_spec
             model = with_stated_quant(replace(row.model, file=file, spec=spec))
-            has_flags = bool(block.surroundings.command or self.user_flags or row.is_full_record)
+            has_flags = bool(block.nearby.command or self.user_flags or row.is_full_record)
             own_build = replace(_first_known(row.build, build), family=build.family)
             hardware = self._hardware(block, row.hardware)
-            series = Series(command.tool, model, own_build, hardware, settings, has_flags, (), ())
+            series = StatedSeries(
+                command.tool, model, own_build, hardware, settings, has_flags, (), ()
+            )
             groups[series].append(row)
             limits.check_limit(len(groups), limits.MAX_SERIES, "different settings")
         for series, members in groups.items():
@@ -98,7 +108,7 @@ class _Assembly:
                 lines = tuple(row.line for row in kept for _ in row.points)
                 yield replace(series, points=points, lines=lines)
 
-    def _request_rows(self, block: Block) -> Iterator[Row]:
+    def _request_rows(self, block: ResultBlock) -> Iterator[Row]:
         seen = set()  # a verbose log gives each request twice, in words and as JSON
         for request in block.requests:
             times = tuple((t.tokens, round(t.milliseconds, 1)) for t in request.timings.values())
@@ -117,20 +127,18 @@ class _Assembly:
                         "taken to start at depth 0; the whole log would tell."
                     )
 
-    def _build(self, block: Block, rows: list[Row]) -> StatedBuild:
-        around = block.surroundings
+    def _build(self, block: ResultBlock, rows: list[Row]) -> StatedBuild:
+        around = block.nearby
         families = [self.family, around.listed_build.family, around.logged_build.family]
         families += [row.build.family for row in rows]
-        if IK_COLUMNS & dict(around.logged_settings).keys():
-            families.append("ik_llama.cpp")
+        families.append(family_of_result(dict(around.logged_settings)))
         stated = (block.footer, around.logged_build, around.listed_build, self.only_footer)
-        build = _first_known(*filter(None, stated), self.scan.surroundings.listed_build)
+        build = _first_known(*filter(None, stated), self.scan.nearby.listed_build)
         return replace(build, family=next(filter(None, [*families, build.family]), None))
 
-    def _command(self, block: Block, family: Family | None) -> Command:
-        pasted, command = block.surroundings.command, None
-        if family is None and block.tool == "sweep-bench":  # llama.cpp has no such tool
-            family = "ik_llama.cpp"
+    def _command(self, block: ResultBlock, family: Family | None) -> Command:
+        pasted, command = block.nearby.command, None
+        family = family or family_of_tool(block.tool)
         try:
             command = self.parse(pasted, family) if pasted else None
         except Unreadable as cause:
@@ -138,7 +146,7 @@ class _Assembly:
                 raise
             self.notes.append(f"Only the flags after -- are used: {str(cause).rpartition(';')[0]}.")
         if command is None:
-            blank = parse_flags([], tool=block.tool, ik=family == "ik_llama.cpp")
+            blank = parse_flags([], tool=block.tool, family=family)
             command = Command(blank, block.tool, family)
         is_from_bench = any(row.model.description for row in block.rows)
         is_other_tool = block.tool != "bench" if command.tool == "bench" else is_from_bench
@@ -147,13 +155,12 @@ class _Assembly:
                 f"The command on line {pasted.line} is not of the tool that printed the results "
                 "under it. Its flags are used all the same."
             )
-        ik = command.family == "ik_llama.cpp"
-        flags = with_user_flags(command.flags, self.user_flags, command.tool, ik=ik)
+        flags = with_user_flags(command.flags, self.user_flags, command.tool, command.family)
         return replace(command, flags=flags)
 
-    def _files(self, block: Block, command: Command) -> dict[_ModelKey, str]:
+    def _files(self, block: ResultBlock, command: Command) -> dict[_ModelKey, str]:
         """Each model's file, by the first table under the command."""
-        pasted, models = block.surroundings.command, [_key(row.model) for row in block.rows]
+        pasted, models = block.nearby.command, [_key(row.model) for row in block.rows]
         models = list(dict.fromkeys(models)) or [_key(StatedModel())]
         if pasted is None:
             return dict.fromkeys(models, command.flags.model or "")
@@ -164,10 +171,10 @@ class _Assembly:
             self.files[pasted] = dict(zip(models, names, strict=True)) if are_paired else {}
         return self.files[pasted]
 
-    def _hardware(self, block: Block, printed: Hardware) -> Hardware:
-        above = block.surroundings.hardware
+    def _hardware(self, block: ResultBlock, printed: Hardware) -> Hardware:
+        above = block.nearby.hardware
         return replace(
-            above if above.is_described else self.scan.surroundings.hardware,  # listed below
+            above if above.is_described else self.scan.nearby.hardware,  # listed below
             cpu_info=printed.cpu_info or above.cpu_info,
             gpu_info=printed.gpu_info or above.gpu_info,
             backends=printed.backends,

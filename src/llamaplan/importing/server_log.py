@@ -21,15 +21,15 @@ _TOTALS = ("llama_print_timings", "llama_perf_context_print", "common_perf_print
 
 
 @dataclass(frozen=True, slots=True)
-class Timing:
+class LoggedTiming:
     line: int
     tokens: int
     milliseconds: float
 
 
 @dataclass(slots=True)
-class Request:
-    timings: dict[Test, Timing] = field(default_factory=dict)
+class LoggedRequest:
+    timings: dict[Test, LoggedTiming] = field(default_factory=dict)
     prompt_tokens: int | None = None  # the cached ones included
     final_tokens: int | None = None  # in the context afterwards
     is_drafted: bool = False
@@ -65,14 +65,14 @@ class Request:
         return Point(cells.checked_probe(test, timing.tokens, depth), tps)
 
 
-def answered_request(line: int, timings: Mapping[str, str]) -> Request:
-    request = Request(is_drafted=timings.get("draft_n", "0") != "0")
+def answered_request(line: int, timings: Mapping[str, str]) -> LoggedRequest:
+    request = LoggedRequest(is_drafted=timings.get("draft_n", "0") != "0")
     phases: dict[Test, str] = {"pp": "prompt", "tg": "predicted"}
     for test, phase in phases.items():
         if f"{phase}_n" not in timings or f"{phase}_ms" not in timings:
             raise Unreadable(f"the timings lack {phase}_n or {phase}_ms")
         tokens, milliseconds = timings[f"{phase}_n"], timings[f"{phase}_ms"]
-        request.timings[test] = Timing(line, cells.count(tokens), cells.number(milliseconds))
+        request.timings[test] = LoggedTiming(line, cells.count(tokens), cells.number(milliseconds))
     if "cache_n" in timings:
         request.prompt_tokens = cells.count(timings["cache_n"]) + request.tokens("pp")
     elif "n_past" in timings:
@@ -84,11 +84,11 @@ class ServerLog:
     """Follows tasks through the log: their depth is told before or after their timings."""
 
     def __init__(self) -> None:
-        self._tasks: dict[str, Request] = {}
-        self._running: dict[str, Request] = {}
+        self._tasks: dict[str, LoggedRequest] = {}
+        self._running: dict[str, LoggedRequest] = {}
         self._task = ""
 
-    def read(self, number: int, line: str) -> Request | None:
+    def read(self, number: int, line: str) -> LoggedRequest | None:
         """The request whose first timing is on this line. Later lines still add to it."""
         line = line.lower()
         if task := _TASK.search(line):
@@ -111,12 +111,12 @@ class ServerLog:
         started = [self._add_timing(number, timing) for timing in timings]
         return next(filter(None, started), None)
 
-    def _request(self) -> Request:
-        return self._tasks.setdefault(self._task, Request())
+    def _request(self) -> LoggedRequest:
+        return self._tasks.setdefault(self._task, LoggedRequest())
 
     def _follow(self, line: str) -> None:
         if "processing task" in line:
-            request = self._tasks[self._task] = Request()
+            request = self._tasks[self._task] = LoggedRequest()
             self._running.pop(self._task, None)
             if self._running:  # any older ones are marked already
                 newest = next(reversed(self._running.values()))
@@ -128,11 +128,11 @@ class ServerLog:
             self._request().final_tokens = int(final[1] or final[2])
             self._running.pop(self._task, None)
 
-    def _add_timing(self, number: int, match: re.Match[str]) -> Request | None:
+    def _add_timing(self, number: int, match: re.Match[str]) -> LoggedRequest | None:
         test: Test = "pp" if match[1] else "tg"
-        timing = Timing(number, int(match[3]), cells.number(match[2]))
+        timing = LoggedTiming(number, int(match[3]), cells.number(match[2]))
         request = self._request()
         if test in request.timings or "tg" in request.timings:  # bare timings name no task
-            request = self._tasks[self._task] = Request()
+            request = self._tasks[self._task] = LoggedRequest()
         request.timings[test] = timing
         return request if len(request.timings) == 1 else None

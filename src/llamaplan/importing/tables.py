@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from llamaplan.flags import Tool
+from llamaplan.dialects import Tool
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.limits import MAX_COLUMNS
 from llamaplan.importing.rows import column_name, tool_of
@@ -24,7 +24,7 @@ _NUMBERS_ONLY = re.compile(r"[\d.,]++(?:[\s|;]++[\d.,]++){6,8}")
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class TableHeader:
     separator: str
     names: tuple[str, ...]
     tool: Tool
@@ -54,7 +54,7 @@ class Header:
         return dict(zip(self.names, cells, strict=False))
 
 
-def read_header(line: str) -> Header | None:
+def read_header(line: str) -> TableHeader | None:
     """None unless the line heads a table of results."""
     if not _SPEED_TITLE.search(line):
         return None
@@ -63,7 +63,7 @@ def read_header(line: str) -> Header | None:
         if tool := tool_of(names):
             while not names[-1]:
                 names.pop()
-            return Header(separator, tuple(names), tool)
+            return TableHeader(separator, tuple(names), tool)
     return None
 
 

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, Self
 
 from llamaplan.domain import InputError
-from llamaplan.machine.phrase import Phrase
+from llamaplan.machine.text.phrase import Phrase
 
 _GBS_PER_LANE = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 _WIDTHS = (16, 8, 4, 2, 1)

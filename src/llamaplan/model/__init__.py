@@ -1,12 +1,12 @@
 """Models: the catalogue, readers of GGUF headers and configs, slices and stand-ins."""
 
-from llamaplan.model.catalogue import catalogue_names, catalogue_shape, reported_model
-from llamaplan.model.layers import layer_period
+from llamaplan.model.architectures.layers import layer_period
+from llamaplan.model.catalogue.models import catalogue_names, catalogue_shape, reported_model
 from llamaplan.model.loading import download_command, list_quants, load_model, with_quant
-from llamaplan.model.slicing import slice_model
-from llamaplan.model.stand_in import write_stand_in
-from llamaplan.model.synthetic import synthetic_model
-from llamaplan.model.tensor_types import bits_per_weight, row_bytes
+from llamaplan.model.quants.tensor_types import bits_per_weight, row_bytes
+from llamaplan.model.stand_ins.slicing import slice_model
+from llamaplan.model.stand_ins.synthetic import synthetic_model
+from llamaplan.model.stand_ins.writing import write_stand_in
 
 __all__ = [
     "bits_per_weight",

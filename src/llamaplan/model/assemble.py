@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from llamaplan.domain import Model, Tensor, TypeSource
-from llamaplan.model.layers import describe_layers, is_listed, window_tokens
+from llamaplan.domain import CodedWarning, Model, Tensor, TypeSource, Warn
+from llamaplan.model.architectures.layers import describe_layers, is_listed, window_tokens
 from llamaplan.model.limits import MAX_VOCAB_SIZE
 from llamaplan.model.metadata import Metadata
-from llamaplan.model.tensor_types import find_type
+from llamaplan.model.quants.tensor_types import find_type
 
 
 def assemble_model(
@@ -18,7 +18,7 @@ def assemble_model(
     quant: str,
     spec: str,
     type_source: TypeSource,
-    warnings: Sequence[str] = (),
+    warnings: Sequence[CodedWarning] = (),
 ) -> Model:
     blocks = metadata.blocks
     if stray := next((t for t in tensors if (t.block or 0) >= blocks), None):
@@ -45,7 +45,7 @@ def assemble_model(
         type_source=type_source,
         ik_only_types=tuple(kind.name for kind in kinds if kind.engines == "ik"),
         mainline_only_types=tuple(kind.name for kind in kinds if kind.engines == "mainline"),
-        warnings=(*warnings, *_architecture_warnings(architecture)),
+        warnings=(*warnings, *_cache_warnings(architecture, metadata)),
     )
 
 
@@ -58,15 +58,11 @@ def _vocab_size(metadata: Metadata, tensors: Sequence[Tensor]) -> int:
     return metadata.required("vocab_size", limit=MAX_VOCAB_SIZE)
 
 
-def _architecture_warnings(architecture: str) -> list[str]:
-    if is_listed(architecture, "known"):
-        return []
-    cause = (
-        f"The architecture '{architecture}' has a special cache"
-        if is_listed(architecture, "special_cache")
-        else f"The architecture '{architecture}' is unknown to llamaplan"
-    )
-    return [
-        f"{cause}. Its weights are counted from its tensors, but its context memory is an "
-        "estimate: check it with llama-fit-params --fit-print on."
-    ]
+def _cache_warnings(architecture: str, metadata: Metadata) -> list[CodedWarning]:
+    """A cache that no class describes is priced as plain attention, and never silently."""
+    has_special_keys = any(is_listed(key, "special_cache_keys") for key in metadata.values)
+    if has_special_keys or is_listed(architecture, "special_cache"):
+        return [Warn.CACHE_ESTIMATED(architecture=architecture, cause="has a special cache")]
+    if not is_listed(architecture, "known"):
+        return [Warn.CACHE_ESTIMATED(architecture=architecture, cause="is unknown to llamaplan")]
+    return []

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from llamaplan.basics.text import printable
 from llamaplan.domain import InputError, Model
-from llamaplan.model.catalogue import catalogue_quants, load_from_catalogue
+from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
 from llamaplan.model.local import is_single_gguf, load_local, local_quants
-from llamaplan.model.quant_names import match_quant
+from llamaplan.model.quants.names import match_quant
 from llamaplan.model.specs import parse_spec
 
 
@@ -17,7 +17,7 @@ def load_model(spec: str | Path) -> Model:
         return load_local(Path(place), quant)
     if kind == "catalogue":
         return load_from_catalogue(place, quant)
-    from llamaplan.model.hub import load_from_hub
+    from llamaplan.model.hub.models import load_from_hub
 
     return load_from_hub(place, quant)
 
@@ -29,7 +29,7 @@ def list_quants(spec: str) -> list[str]:
         return local_quants(Path(place))
     if kind == "catalogue":
         return catalogue_quants(place)
-    from llamaplan.model.hub import hub_quants
+    from llamaplan.model.hub.models import hub_quants
 
     return hub_quants(place)
 
@@ -53,7 +53,7 @@ def download_command(model: Model) -> list[str] | None:
     repo, _, quant = model.hf_ref.partition(":")
     command = ["hf", "download", repo]
     if model.type_source == "header":
-        from llamaplan.model.hub import cached_file_names
+        from llamaplan.model.hub.models import cached_file_names
 
         names = cached_file_names(repo, quant)
         if names and not names[0].startswith("-"):

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from llamaplan.basics.sizes import GIB
 from llamaplan.basics.text import decode, printable, read_text
-from llamaplan.domain import InputError, Model
-from llamaplan.model.file_names import (
+from llamaplan.domain import InputError, Model, Warn
+from llamaplan.model.architectures.hf_config import config_quants, model_from_config
+from llamaplan.model.gguf.file_names import (
     check_all_present,
     choose_quant,
     files_by_quant,
     plain_stem,
     shard_names,
 )
-from llamaplan.model.gguf_reader import read_header
-from llamaplan.model.hf_config import config_quants, model_from_config
+from llamaplan.model.gguf.reader import read_header
+from llamaplan.model.gguf.shards import Shard, collect_shards, model_from_shards
 from llamaplan.model.limits import MAX_CONFIG_BYTES, MAX_HEADER_BYTES
-from llamaplan.model.quant_names import default_quant_warning, match_quant
-from llamaplan.model.shards import Shard, collect_shards, model_from_shards
+from llamaplan.model.quants.names import match_quant
 
 # A small file with under this share of its data is a header cut on purpose, as by `head -c`.
 _HEADER_ONLY_SHARE = 0.05
@@ -97,7 +97,7 @@ def _load_folder(folder: Path, typed_quant: str | None) -> Model:
     model = _load_gguf(files[quant])
     if typed_quant or len(files) == 1:
         return model
-    return replace(model, warnings=(default_quant_warning(quant), *model.warnings))
+    return replace(model, warnings=(Warn.DEFAULT_QUANT(quant=quant), *model.warnings))
 
 
 def _config_text(path: Path) -> str:
@@ -118,10 +118,7 @@ def _load_gguf(path: Path) -> Model:
     bare = [shard for shard in shards if not _has_weights(shard)]
     if not bare:
         return replace(model, path=paths[0])
-    warning = (
-        f"{bare[0].name} has its header but not its weights (or is a cut-off download). "
-        "That is enough to plan with, but not to run."
-    )
+    warning = Warn.HEADER_ONLY(name=bare[0].name)
     return replace(model, warnings=(*model.warnings, warning))
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from llamaplan.basics.text import plain, printable
 from llamaplan.domain import InputError
-from llamaplan.model.quant_names import quant_in_name
+from llamaplan.model.quants.names import quant_in_name
 
 _HUB_PREFIX = re.compile(r"^(?:hf://|(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/)")
 _REPO = re.compile(r"[A-Za-z0-9][\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)

@@ -3,11 +3,11 @@
 from collections import Counter
 
 from llamaplan.cost import Timing
-from llamaplan.cost.timing import Part
+from llamaplan.cost.time.timing import TimePart
 from llamaplan.domain import Probe, TimeShare
 
 # What the part is, and what would shorten it.
-_WORDS: dict[Part, tuple[str, str]] = {
+_WORDS: dict[TimePart, tuple[str, str]] = {
     "ram_read": ("reading weights from RAM", "faster RAM, more channels or a smaller quant"),
     "cpu_arithmetic": ("arithmetic on the CPU", "more or faster cores, or a faster engine build"),
     "cpu_fixed": (

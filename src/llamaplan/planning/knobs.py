@@ -4,58 +4,100 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from llamaplan.cost.sites import listed_sites
+from llamaplan.cost.caches import has_latent_cache
+from llamaplan.cost.placement.sites import listed_sites
+from llamaplan.dialects.render import rows_for
+from llamaplan.dialects.setting import Offer, Searched, When
 from llamaplan.domain import FLOAT_TYPES, Site
-from llamaplan.planning.brief import Brief
+from llamaplan.planning.task import PlanTask
 
 _MICRO_BATCHES = (128, 256, 512, 1024, 2048, 4096, 8192)
-_SEARCH_MARGINS_MIB = (-384, 512, 1024)  # added to the brief's
+_SEARCH_MARGINS_MIB = (-384, 512, 1024)  # added to the task's
 _SMALLEST_MARGIN_MIB = 128
+# The placer's own choices, which no flag stands for.
+_PLACER_KNOBS = {"margin_mib": Searched(rank=3, ordered=True), "parts": Searched(rank=3)}
+
+KnobValues = tuple[Any, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Knob:
     name: str
-    values: tuple[Any, ...]
-    usual: int = 0  # the index of the value that needs no reason
-    ordered: bool = False  # neighbouring values act alike
+    values: KnobValues
+    usual: int  # the index of the value that needs no reason
+    searched: Searched
+    moves_tensors: bool
 
 
-def knobs_for(brief: Brief, *, searching: bool) -> list[Knob]:
+def knobs_for(task: PlanTask, *, searching: bool) -> list[Knob]:
     """`searching` adds the choices on which the cost model has no opinion."""
-    knobs = [*_placement_knobs(brief, searching), *_work_knobs(brief, searching)]
-    knobs += _engine_knobs(brief, searching)
-    return [knob for knob in knobs if knob.name not in brief.held_fields and knob.values]
+    state = _state(task, searching)
+    worked_out = {
+        name: (values, usual)
+        for name, values, usual in (*_placement_values(task, state), *_work_values(task, state))
+    }
+    described = {name: (searched, True) for name, searched in _PLACER_KNOBS.items()} | {
+        row.searched.knob or row.name: (row.searched, row.moves_tensors)
+        for row in rows_for(task.setup.build)
+        if row.searched
+    }
+    knobs = []
+    for name, (searched, moves_tensors) in described.items():
+        offered = (offer.values for offer in searched.offers if _is_open(offer, task, state))
+        values, usual = worked_out.get(name, (next(offered, ()), 0))
+        if values and name not in task.held_fields:
+            knobs.append(Knob(name, values, usual, searched, moves_tensors))
+    return sorted(knobs, key=lambda knob: knob.searched.rank)
 
 
-def available_sites(brief: Brief) -> tuple[Site, ...]:
-    machine = brief.setup.machine
-    servers = brief.held.rpc_servers or tuple(gpu.address for gpu in machine.gpus if gpu.address)
-    return listed_sites(machine, brief.held.environment, servers, brief.setup.build.is_ik)
+def available_sites(task: PlanTask) -> tuple[Site, ...]:
+    machine = task.setup.machine
+    servers = task.held.rpc_servers or tuple(gpu.address for gpu in machine.gpus if gpu.address)
+    return listed_sites(task.setup, task.held.environment, servers)
 
 
-def _ordered(name: str, values: set[int], usual: int) -> Knob:
+def _state(task: PlanTask, searching: bool) -> When:
+    sites, model = available_sites(task), task.setup.model
+    has_gpu = any(not site.device.address for site in sites)
+    conditions = {
+        When.TUNING: searching,
+        When.PLACING: bool(sites) and not task.holds_placement,
+        When.GPU: has_gpu,
+        When.NO_GPU: not has_gpu,
+        When.NUMA: task.setup.machine.cpu.numa_nodes > 1,
+        When.EXPERTS: bool(model.expert_count),
+        When.LATENT_CACHE: has_latent_cache(model),
+    }
+    return When(sum(condition.value for condition, holds in conditions.items() if holds))
+
+
+def _is_open(offer: Offer, task: PlanTask, state: When) -> bool:
+    build = task.setup.build
+    can_measure = offer.bench_option is None or offer.bench_option in build.bench_options
+    return offer.when in state and offer.only in (None, build.family) and can_measure
+
+
+def _in_order(name: str, values: set[int], usual: int) -> tuple[str, KnobValues, int]:
     choices = tuple(sorted(values | {usual}))
-    return Knob(name, choices, choices.index(usual), ordered=True)
+    return name, choices, choices.index(usual)
 
 
-def _placement_knobs(brief: Brief, searching: bool) -> Iterator[Knob]:
-    sites = available_sites(brief)
-    if not sites or brief.holds_placement:
+def _placement_values(task: PlanTask, state: When) -> Iterator[tuple[str, KnobValues, int]]:
+    """Each knob's name, its values, and the index of its usual one."""
+    if When.PLACING not in state:
         return
-    if not brief.held_fields & {"split_mode", "main_gpu", "rpc_servers"}:
-        yield Knob("devices", _device_orders(sites, brief.setup.build.is_ik))
-    yield Knob("kv_offload", (True, False))
-    if searching:
-        margins = {
-            max(int(brief.margin_mib) + more, _SMALLEST_MARGIN_MIB) for more in _SEARCH_MARGINS_MIB
-        }
-        yield _ordered("margin_mib", margins, int(brief.margin_mib))
-        if brief.setup.model.expert_count:
-            yield Knob("parts", (True, False))
+    if not task.held_fields & {"split_mode", "main_gpu", "rpc_servers"}:
+        remote_first = task.setup.traits.lists_remote_first
+        yield "devices", _device_orders(available_sites(task), remote_first), 0
+    if When.TUNING in state:
+        usual_mib = int(task.margin_mib)
+        margins = {max(usual_mib + more, _SMALLEST_MARGIN_MIB) for more in _SEARCH_MARGINS_MIB}
+        yield _in_order("margin_mib", margins, usual_mib)
+        if When.EXPERTS in state:
+            yield "parts", (True, False), 0
 
 
-def _device_orders(sites: tuple[Site, ...], ik: bool) -> tuple[tuple[str, ...], ...]:
+def _device_orders(sites: tuple[Site, ...], remote_first: bool) -> tuple[tuple[str, ...], ...]:
     """Prompts stream to the first local GPU, so the best-connected leads. Slow ones may sit out."""
 
     def in_order(chosen: list[Site]) -> tuple[str, ...]:
@@ -63,7 +105,7 @@ def _device_orders(sites: tuple[Site, ...], ik: bool) -> tuple[tuple[str, ...], 
         ranked = sorted(
             chosen,
             key=lambda s: (
-                bool(s.device.address) == ik,
+                bool(s.device.address) != remote_first,
                 -s.device.link_gbs,
                 -s.device.matrix_tflops,
             ),
@@ -81,53 +123,30 @@ def _device_orders(sites: tuple[Site, ...], ik: bool) -> tuple[tuple[str, ...], 
     return tuple(dict.fromkeys(orders))
 
 
-def _work_knobs(brief: Brief, searching: bool) -> Iterator[Knob]:
-    cpu, held, request = brief.setup.machine.cpu, brief.held, brief.request
-    largest = held.batch if "batch" in brief.held_fields else _MICRO_BATCHES[-1]
+def _work_values(task: PlanTask, state: When) -> Iterator[tuple[str, KnobValues, int]]:
+    searching = When.TUNING in state
+    cpu, held, request = task.setup.machine.cpu, task.held, task.request
+    largest = held.batch if "batch" in task.held_fields else _MICRO_BATCHES[-1]
     largest = min(largest, request.context, max(2 * request.prompt_tokens - 1, 512))
-    yield _ordered("ubatch", {n for n in _MICRO_BATCHES if n <= largest}, min(512, largest))
-    if len(available_sites(brief)) > 1 or (searching and request.prompt_tokens > 2048):
-        yield Knob("batch", (1, 4))  # in micro-batches
+    yield _in_order("ubatch", {n for n in _MICRO_BATCHES if n <= largest}, min(512, largest))
+    if len(available_sites(task)) > 1 or (searching and request.prompt_tokens > 2048):
+        yield "batch", (1, 4), 0  # in micro-batches
 
     fast = max(cpu.performance_cores, 1)
     threads = {fast, cpu.cores, -(-3 * fast // 4), max(fast // 2, 1), -(-fast // cpu.sockets)}
     threads |= {fast - 1, fast // 4} if searching and fast >= 8 else set()
-    yield _ordered("threads", threads, fast)
-    if "threads" not in brief.held_fields:
+    yield _in_order("threads", threads, fast)
+    if "threads" not in task.held_fields:
         fewer = {max(fast // 2, 1), -(-3 * fast // 4)} if searching else set()
-        yield _ordered("batch_threads", {cpu.cores, *fewer}, fast)
-    if cpu.numa_nodes > 1:
-        yield Knob("numa", ("distribute", None))
+        yield _in_order("batch_threads", {cpu.cores, *fewer}, fast)
 
     # Flash attention and the cache type; None leaves the type as it is held.
-    pairs: list[tuple[bool, str | None]] = [(True, name) for name in brief.cache_types]
+    pairs: list[tuple[bool, str | None]] = [(True, name) for name in task.cache_types]
     pairs.append((False, "f16"))
-    if brief.held_fields & {"cache_type_k", "cache_type_v"}:
-        pairs = [(True, None), *[(False, None)] * (held.cache_type_v in FLOAT_TYPES)]
-    if "flash_attention" in brief.held_fields:
+    if task.held_fields & {"cache_type_k", "cache_type_v"}:
+        pairs = (
+            [(True, None), (False, None)] if held.cache_type_v in FLOAT_TYPES else [(True, None)]
+        )
+    if "flash_attention" in task.held_fields:
         pairs = [pair for pair in pairs if pair[0] == held.flash_attention]
-    yield Knob("attention", tuple(pairs))
-
-
-def _engine_knobs(brief: Brief, searching: bool) -> Iterator[Knob]:
-    build, model = brief.setup.build, brief.setup.model
-    has_gpu = any(not site.device.address for site in available_sites(brief))
-    if has_gpu:
-        yield Knob("streaming", (True, False))
-    if has_gpu or searching:
-        yield Knob("load_mode", ("mmap", "none"))
-    if build.is_ik:
-        yield Knob("repack", (None, True))
-        if has_gpu and model.expert_count:
-            yield Knob("stream_min_tokens", (32, 16, 8), ordered=True)
-    elif has_gpu:
-        yield Knob("pinned_host", (True, False))  # without pinned memory, the CPU repacks
-    elif searching and "--repack" in build.bench_options:
-        yield Knob("repack", (None, False))
-    if build.is_ik and searching:
-        yield Knob("merge_qkv", (False, True))
-        if model.expert_count:
-            yield Knob("fused_moe", (True, False))
-        if any(layer.cache == "latent" for layer in model.layers):
-            yield Knob("mla_mode", (3, 1))
-            yield Knob("attention_scratch_mib", (256, 512, 2048), ordered=True)
+    yield "attention", tuple(pairs), 0

@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 
 from llamaplan.basics.sizes import MIB
 from llamaplan.cost import Layout, Setup, memory_of
-from llamaplan.cost.cache import layer_cache_bytes
-from llamaplan.cost.placing import follow_layers
-from llamaplan.cost.resolve import with_places
-from llamaplan.cost.sites import sites_for
+from llamaplan.cost.placement.places import bare_layout, follow_layers, with_places
 from llamaplan.cost.table import Places, table_of
-from llamaplan.domain import Placement, Settings
+from llamaplan.domain import Settings
 
 # Layers on the host, then on each GPU in order. The output layer is the last.
 Split = tuple[int, ...]
@@ -32,10 +29,9 @@ class Placer:
         parts: bool = True,
     ) -> None:
         """`parts` lets one block on each GPU keep only its down, or only its gate and up."""
-        sites = sites_for(setup.machine, settings, setup.build.is_ik)
-        context = settings.context or setup.model.context_length
-        self.empty = Layout(setup, settings, Placement(sites, b"", b"", context))
-        self.table, self.host = table_of(setup.model), len(sites)
+        self.empty = bare_layout(setup, settings, settings.context or setup.model.context_length)
+        self.table = table_of(setup.model)
+        self.gpus, self.host = self.empty.placement.gpus, self.empty.placement.host
         self.margin_mib, self.host_margin_mib, self.parts = margin_mib, host_margin_mib, parts
         self._filled: dict[Split, Layout | None] = {}
 
@@ -64,40 +60,41 @@ class Placer:
 
     def _fill(self, split: Split) -> Layout | None:
         layers = self._layers(split)
-        whole = follow_layers(self.empty.setup, self.empty.settings, layers, self.host)
-        full_loads = np.bincount(layers, self._dense_loads + self.table.expert_bytes, self.host + 1)
-        if (
-            full_loads[:-1] / MIB <= [site.device.memory_mib for site in self.empty.placement.sites]
-        ).all():
+        whole = follow_layers(self.empty, layers)
+        loads = np.bincount(layers, self._dense_loads + self.table.expert_bytes, self.host + 1)
+        sites = self.empty.placement.sites
+        if all(loads[gpu] / MIB <= sites[gpu].device.memory_mib for gpu in self.gpus):
             layout = with_places(self.empty, layers, whole)
-            *gpus, host = self._surplus_mib(layout)
-            if min(gpus, default=0) >= 0:
-                return layout if host >= 0 else None
+            surplus, host_fits = self._surplus_bytes(layout)
+            if surplus.min(initial=0) >= 0:
+                return layout if host_fits else None
         bare = self._without_experts(whole)
-        room = self._surplus_mib(with_places(self.empty, layers, bare))[:-1] * MIB
+        room, _ = self._surplus_bytes(with_places(self.empty, layers, bare))
         if room.min() < 0:
             return None
         for _ in range(_REFILLS):  # experts bring their own compute buffer, so room may shrink
             places = bare.copy()
-            taken = [self._add_experts(places, layers, gpu, room[gpu]) for gpu in range(self.host)]
+            taken = [self._add_experts(places, layers, gpu, room[gpu]) for gpu in self.gpus]
             layout = with_places(self.empty, layers, places)
-            surplus = self._surplus_mib(layout)
-            if surplus[:-1].min() >= 0:
-                return layout if surplus[-1] >= 0 else None
-            room = np.where(surplus[:-1] < 0, taken + surplus[:-1] * MIB, room)
+            surplus, host_fits = self._surplus_bytes(layout)
+            if surplus.min() >= 0:
+                return layout if host_fits else None
+            room = np.where(surplus < 0, taken + surplus, room)
         return None
 
     def _layers(self, split: Split) -> Places:
-        return np.repeat(np.array([self.host, *range(self.host)], dtype=np.uint8), split)
+        return np.repeat(np.array([self.host, *self.gpus], dtype=np.uint8), split)
 
     def _without_experts(self, places: Places) -> Places:
         bare = places.copy()
         bare[self.table.is_expert & ~self.table.is_mtp] = self.host
         return bare
 
-    def _surplus_mib(self, layout: Layout) -> NDArray[np.float64]:
-        margins = [*[self.margin_mib] * self.host, self.host_margin_mib]
-        return np.array([r.spare_mib - m for r, m in zip(memory_of(layout), margins, strict=True)])
+    def _surplus_bytes(self, layout: Layout) -> tuple[NDArray[np.float64], bool]:
+        """Of each GPU beyond its margin, and whether the host keeps its own."""
+        memory = memory_of(layout)
+        surplus = np.array([(row.spare_mib - self.margin_mib) * MIB for row in memory.gpus])
+        return surplus, memory.host.spare_mib >= self.host_margin_mib
 
     def _add_experts(self, places: Places, layers: Places, gpu: int, room: float) -> float:
         """The longest run of this GPU's blocks that fits, since each saves a trip to the CPU."""
@@ -132,18 +129,15 @@ class Placer:
         table = self.table
         loads = table.bytes_by_layer(~(table.is_expert | table.is_input | table.is_mtp))
         if self.empty.settings.kv_offload:
-            caches = np.array(
-                [layer_cache_bytes(self.empty, kind) for kind in self.empty.layer_kinds]
-            )
-            loads[: table.run_blocks] += caches[table.layer_kind]
+            loads[: table.run_blocks] += self.empty.cache_bytes_by_block()
         return loads
 
     def _rooms(self) -> NDArray[np.float64]:
         """Bytes that each GPU has for layers, judged with the layers spread evenly."""
-        layers = self._layers((0, *self._in_proportion(np.ones(self.host))))
-        whole = follow_layers(self.empty.setup, self.empty.settings, layers, self.host)
+        layers = self._layers((0, *self._in_proportion(np.ones(len(self.gpus)))))
+        whole = follow_layers(self.empty, layers)
         whole[self.table.is_expert & (self.table.layer == self.table.run_blocks // 2)] = self.host
-        rows = memory_of(with_places(self.empty, layers, whole))[:-1]
+        rows = memory_of(with_places(self.empty, layers, whole)).gpus
         spare = [
             row.spare_mib + row.weights_mib + row.context_mib - self.margin_mib for row in rows
         ]
@@ -156,20 +150,20 @@ class Placer:
 
     def _starts(self) -> Iterator[Split]:
         count = len(self._dense_loads)
-        if not self.host:
+        if not self.gpus:
             yield (count,)
             return
         rooms, dense = self._rooms(), self._dense_loads
         whole = dense + self.table.expert_bytes
-        if self.host > 1:
+        if len(self.gpus) > 1:
             # The fastest GPU reads all that every token needs; the others hold whole layers.
             sites = self.empty.placement.sites
-            main = max(range(self.host), key=lambda gpu: sites[gpu].device.bandwidth_gbs)
+            main = max(self.gpus, key=lambda gpu: sites[gpu].device.bandwidth_gbs)
             before = _greedy(whole, rooms[:main])
             after = _greedy(whole[sum(before) :][::-1], rooms[:main:-1])[::-1]
             yield (0, *before, count - sum(before) - sum(after), *after)
             yield (0, *self._in_proportion(rooms))
-            yield (0, *self._in_proportion(rooms * 0 + 1))
+            yield (0, *self._in_proportion(np.ones_like(rooms)))
             packed = _greedy(whole[::-1], rooms[:0:-1])[::-1]
             yield (0, count - sum(packed), *packed)
         else:

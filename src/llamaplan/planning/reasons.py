@@ -6,8 +6,8 @@ from typing import Any
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, Timing, memory_of
 from llamaplan.cost.table import as_places, table_of
+from llamaplan.dialects import flag_groups, server_flags
 from llamaplan.domain import Reason, Settings
-from llamaplan.flags import flag_groups, server_flags
 from llamaplan.planning.planner import Plan
 
 _WORTH_SAYING = 1.02
@@ -18,13 +18,13 @@ def reasons_for(plan: Plan) -> tuple[Reason, ...]:
     groups = {
         g[0]: " ".join(g) for g in flag_groups(server_flags(layout.settings, layout.setup.build))
     }
-    held = {g[0] for g in flag_groups(server_flags(plan.space.brief.held, layout.setup.build))}
+    held = {g[0] for g in flag_groups(server_flags(plan.space.task.held, layout.setup.build))}
     reasons = []
     for names, fallback, why in _explanations(plan):
         shown = [
             name if name == "-ot" else groups[name] for name in names.split() if name in groups
         ]
-        is_placed_by_us = "-ngl" in names and not plan.space.brief.holds_placement
+        is_placed_by_us = "-ngl" in names and not plan.space.task.holds_placement
         if held.intersection(names.split()) - {"-c"} and not is_placed_by_us:
             why = "held at your own value"
         if shown or fallback:
@@ -92,8 +92,8 @@ def _placement(layout: Layout) -> str:
     if not placement.sites:
         return "everything runs on the CPU"
     on_host = as_places(placement.tensor_places) == placement.host
-    host_layers = placement.layer_places[:-1].count(placement.host)
-    spare_gib = min(row.spare_mib for row in memory_of(layout)[:-1]) / 1024
+    host_layers = placement.block_places.count(placement.host)
+    spare_gib = min(row.spare_mib for row in memory_of(layout).gpus) / 1024
     host_blocks = len(set(table.layer[on_host & table.is_expert].tolist()))
     if host_layers:
         return f"{host_layers} of {table.output_layer} blocks stay on the CPU, as no more fit"
@@ -111,10 +111,8 @@ def _against(plan: Plan, test: str, name: str, **choices: Any) -> str:
     ours, other = (space.layout(g) for g in (plan.genome, space.changed(plan.genome, **choices)))
     if ours is None or other is None:
         return f"; {name} would not fit"
-    probes = [probe for probe in space.brief.probes if test in (probe.test, "")]
-    ours_s, other_s = (
-        sum(map(Timing(x, space.brief.rates).seconds, probes)) for x in (ours, other)
-    )
+    probes = [probe for probe in space.task.probes if test in (probe.test, "")]
+    ours_s, other_s = (sum(map(Timing(x, space.task.rates).seconds, probes)) for x in (ours, other))
     if other_s / ours_s < _WORTH_SAYING:
         return ""
     return f": {other_s / ours_s:.2f}x the {test or 'speed'} of {name}"

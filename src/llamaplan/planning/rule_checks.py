@@ -7,18 +7,16 @@ import numpy as np
 
 from llamaplan.basics.sizes import GIB
 from llamaplan.cost import Layout
-from llamaplan.cost.placing import RuleEffect, rule_effects
+from llamaplan.cost.placement.placing import RuleEffect, rule_effects
 from llamaplan.cost.table import as_places, table_of
-from llamaplan.flags import block_ranges
+from llamaplan.dialects import block_ranges
+from llamaplan.domain import CodedWarning, Warn
 
 _MOST_RULES_SHOWN = 12
 
 
 def _effects(layout: Layout) -> list[RuleEffect]:
-    placement = layout.placement
-    return rule_effects(
-        layout.setup, layout.settings, placement.sites, as_places(placement.layer_places)
-    )
+    return rule_effects(layout, as_places(layout.placement.layer_places))
 
 
 def _name(layout: Layout, effect: RuleEffect) -> str:
@@ -44,42 +42,35 @@ def rule_notes(layout: Layout) -> Iterator[str]:
             )
 
 
-def rule_warnings(layout: Layout) -> Iterator[str]:
+def rule_warnings(layout: Layout) -> Iterator[CodedWarning]:
     table = table_of(layout.setup.model)
     is_fused = np.array(["gate_up_exps" in name for name in table.names])
     effects = _effects(layout)
     for effect in effects:
         name, blocks = _name(layout, effect), _blocks(layout, effect)
         if not effect.matched.any():
-            yield f"{name} matches no tensor of this model, so it does nothing."
+            yield Warn.RULE_MATCHES_NOTHING(rule=name)
         elif not effect.taken.any():
-            yield f"{name} matches no tensor that an earlier rule has left to it."
+            yield Warn.RULE_SHADOWED(rule=name)
         elif effect.rule and (slip := _slip(effect.rule.pattern, blocks)):
-            yield (
-                f"{name} takes {len(blocks)} blocks ({block_ranges(blocks)}), because {slip}. "
-                r"Write block numbers as ^blk\.(11|12)\. instead."
+            yield Warn.RULE_TAKES_TOO_MUCH(
+                rule=name, count=len(blocks), blocks=block_ranges(blocks), slip=slip
             )
         missed = is_fused & np.isin(table.layer, blocks) & ~effect.matched
         if effect.rule and missed.any() and re.search("gate", effect.rule.pattern):
-            yield f"{name} misses this file's fused ffn_gate_up_exps tensors. Add gate_up to it."
+            yield Warn.RULE_MISSES_FUSED(rule=name)
     if layout.settings.overrides and not effects:
-        yield "ik_llama.cpp ignores -ot when no layer is on a GPU."
+        yield Warn.RULES_IGNORED(family=layout.traits.name)
     places = as_places(layout.placement.tensor_places)
     apart = [
         block
         for block, rows in table.ffn_rows.items()
         if {"gate", "up"} <= rows.keys() and places[rows["gate"]] != places[rows["up"]]
     ]
-    if apart and (effects or layout.setup.build.is_ik):
-        harm = (
-            "can collapse ik's generation speed"
-            if layout.setup.build.is_ik
-            else "stops their fusion"
-        )
-        yield (
-            f"Gate and up are on different devices in blocks {block_ranges(apart)}, which {harm}. "
-            "Move them together."
-        )
+    is_grave = layout.traits.needs_gate_beside_up
+    if apart and (effects or is_grave):
+        harm = "can collapse ik's generation speed" if is_grave else "stops their fusion"
+        yield Warn.GATE_AND_UP_APART(blocks=block_ranges(apart), harm=harm)
 
 
 def _slip(pattern: str, blocks: list[int]) -> str | None:

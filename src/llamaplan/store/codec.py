@@ -1,11 +1,13 @@
 """The nouns as JSON. Writing is on every command's path, so it imports nothing heavy."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from llamaplan.domain.warnings import CodedWarning, warning_codes
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -14,13 +16,13 @@ T = TypeVar("T")
 _NOT_STORED = ("server_options", "bench_options")  # large, and read from the engine again
 
 
-def encode(value: object) -> str:
-    return json.dumps(value, default=_plain, separators=(",", ":"))
-
-
-def _plain(value: Any) -> object:
+def plain(value: Any) -> object:
+    """What JSON can hold of a value that it does not know."""
     if is_dataclass(value):
-        return {f.name: getattr(value, f.name) for f in fields(value) if f.name not in _NOT_STORED}
+        kept = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in _NOT_STORED}
+        if kept.get("warnings"):
+            kept["warning_codes"] = warning_codes(kept["warnings"])
+        return kept
     if isinstance(value, PurePath):
         return str(value)
     if isinstance(value, Mapping):
@@ -30,9 +32,22 @@ def _plain(value: Any) -> object:
     return value.item()  # a numpy number
 
 
+def encode(value: object, default: Callable[[Any], object] = plain) -> str:
+    return json.dumps(value, default=default, separators=(",", ":"))
+
+
 def decode(kind: type[T], text: str | bytes) -> T:
-    decoded: T = _adapter(kind).validate_python(json.loads(text))  # type: ignore[arg-type]
+    """Raises ValueError or TypeError for a damaged text."""
+    parsed = json.loads(text, object_hook=_with_coded_warnings)
+    decoded: T = _adapter(kind).validate_python(parsed)  # type: ignore[arg-type]
     return decoded
+
+
+def _with_coded_warnings(record: dict[str, Any]) -> dict[str, Any]:
+    if texts := record.get("warnings"):
+        codes = record.get("warning_codes") or warning_codes(texts)
+        record["warnings"] = list(map(CodedWarning.of, codes, texts))
+    return record
 
 
 @cache

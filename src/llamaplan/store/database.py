@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from llamaplan.domain import InputError
+from llamaplan.domain import StoreError
 
 # Entry n takes a store from version n to n + 1. Released entries are never edited.
 _MIGRATIONS = (
@@ -42,16 +42,16 @@ def transaction(path: Path, *, writing: bool) -> Iterator[sqlite3.Connection]:
             yield connection
             connection.execute("COMMIT")
     except (sqlite3.Error, OSError) as error:
-        raise InputError(
+        raise StoreError(
             f"The store {path} cannot be used: {error}. Nothing in it was changed. Free some "
-            "disk space, or move the file aside if it is damaged."
+            "disk space, check its permissions, or move the file aside if it is damaged."
         ) from error
 
 
 def _version(connection: sqlite3.Connection, path: Path) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
-        raise InputError(
+        raise StoreError(
             f"The store {path} is of version {version}, and this llamaplan reads up to "
             f"{VERSION}. It was left untouched. Upgrade llamaplan, or set LLAMAPLAN_HOME to "
             "another folder."

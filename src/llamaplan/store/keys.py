@@ -2,13 +2,36 @@
 
 import hashlib
 import secrets
+from dataclasses import fields
+from typing import Any
 
-from llamaplan.domain import Build
-from llamaplan.store.codec import encode
+from llamaplan.domain import Build, Probe, Settings, Workload
+from llamaplan.store.codec import encode, plain
+
+# Stored searches are found by digests of these. A field that came after the first release enters
+# a digest only where it differs from its default, so that adding one changes no stored key.
+_FIRST_FIELDS: dict[type, list[str]] = {
+    Settings: """context gpu_layers overrides cpu_moe_layers cpu_moe_position tensor_split devices
+    split_mode main_gpu rpc_servers fit fit_margin_mib fit_min_context batch ubatch threads
+    batch_threads flash_attention streaming stream_min_tokens repack pinned_host load_mode numa
+    cache_type_k cache_type_v kv_offload slots unified_kv full_window_cache prompt_cache_mib
+    checkpoints mmproj draft_model mtp fused_moe mla_mode attention_scratch_mib merge_qkv
+    experts_used extra environment""".split(),
+    Workload: "kind context prompt_tokens output_tokens depths".split(),
+    Probe: "test tokens depth".split(),
+}
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(encode(parts).encode()).hexdigest()[:12]
+    return hashlib.sha256(encode(parts, _keyed).encode()).hexdigest()[:12]
+
+
+def _keyed(value: Any) -> object:
+    first = _FIRST_FIELDS.get(type(value))
+    if first is None:
+        return plain(value)
+    later = [f.name for f in fields(value) if getattr(value, f.name) != f.default]
+    return {name: getattr(value, name) for name in (*first, *later)}
 
 
 def new_id() -> str:

@@ -1,16 +1,20 @@
 """Measurements, results and the runs of unfinished searches."""
 
+import logging
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
 from llamaplan.basics.files import data_folder
 from llamaplan.domain import (
     Build,
+    CodedWarning,
     Comparison,
     InputError,
     Machine,
@@ -21,6 +25,7 @@ from llamaplan.domain import (
     Run,
     Sweep,
     Tuning,
+    Warn,
 )
 from llamaplan.machine import machine_key
 from llamaplan.store.codec import decode, encode
@@ -35,6 +40,8 @@ _KINDS: dict[str, type[Result]] = {
     "comparison": Comparison,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
+_MOST_DAMAGED_NAMED = 20
+_log = logging.getLogger(__name__)
 
 
 def _now() -> str:
@@ -53,9 +60,30 @@ def _unpacked(body: bytes) -> Model:
     return decode(Model, zlib.decompress(body))
 
 
+def _measurement(body: bytes) -> Measurement:
+    measurement = decode(Measurement, body)
+    if not all(0 < p.tps < inf and p.probe.tokens > 0 for p in measurement.run.points):
+        raise ValueError("no run has such a speed")
+    return measurement
+
+
 class Store:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or data_folder() / "store.sqlite"
+        self.damaged: list[str] = []  # the ids of the rows that reading has had to leave out
+
+    @property
+    def damage_warnings(self) -> tuple[CodedWarning, ...]:
+        ids = " ".join(dict.fromkeys(self.damaged[:_MOST_DAMAGED_NAMED]))
+        return (Warn.DAMAGED_RUNS(ids=ids),) if ids else ()
+
+    @contextmanager
+    def _skipping_damage(self, row_id: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:
+            _log.info("The row %s of %s is damaged: %s", row_id, self.path, error)
+            self.damaged.append(row_id)
 
     def add_measurement(self, measurement: Measurement, model: Model) -> Measurement | None:
         """None when one with the same id is there already. An empty id gets a new one."""
@@ -73,17 +101,43 @@ class Store:
             return stored if added.rowcount else None
 
     def measurements(
-        self, machine: Machine | None = None, build: Build | None = None, limit: int = -1
+        self,
+        machine: Machine | None = None,
+        build: Build | None = None,
+        limit: int = -1,
+        *,
+        ids: Sequence[str] | None = None,
     ) -> list[tuple[Measurement, Model]]:
         """Newest first."""
         with transaction(self.path, writing=False) as db:
             rows = db.execute(
-                "SELECT m.body, models.body FROM measurements m JOIN models ON key = model"
-                " WHERE machine = coalesce(?, machine) AND build = coalesce(?, build)"
-                " ORDER BY m.rowid DESC LIMIT ?",
-                (machine and machine_key(machine), build and build_key(build), limit),
+                "SELECT id, CAST(body AS BLOB), model FROM measurements"
+                " WHERE machine = coalesce(?1, machine) AND build = coalesce(?2, build)"
+                " AND (?3 IS NULL OR id IN (SELECT value FROM json_each(?3)))"
+                " ORDER BY rowid DESC LIMIT ?4",
+                (
+                    machine and machine_key(machine),
+                    build and build_key(build),
+                    None if ids is None else encode(ids),
+                    limit,
+                ),
             ).fetchall()
-        return [(decode(Measurement, body), _unpacked(model)) for body, model in rows]
+            models = dict(
+                db.execute(
+                    "SELECT key, CAST(body AS BLOB) FROM models"
+                    " WHERE key IN (SELECT value FROM json_each(?))",
+                    (encode(list({key for _, _, key in rows})),),
+                )
+            )
+        found = []
+        for row_id, body, model_key in rows:
+            with self._skipping_damage(row_id):
+                found.append((_measurement(body), _unpacked(models[model_key])))
+        return found
+
+    def count_measurements(self) -> int:
+        with transaction(self.path, writing=False) as db:
+            return int(db.execute("SELECT count(*) FROM measurements").fetchone()[0])
 
     def measurement_ids(self, machine: Machine, build: Build) -> tuple[str, ...]:
         with transaction(self.path, writing=False) as db:
@@ -95,13 +149,17 @@ class Store:
 
     def measured_builds(self, machine: Machine) -> list[Build]:
         """The most recently measured first."""
+        builds: dict[str, Build] = {}
         with transaction(self.path, writing=False) as db:
-            rows = db.execute(
-                "SELECT body, max(rowid) AS latest FROM measurements WHERE machine = ?"
-                " GROUP BY build ORDER BY latest DESC",
+            for row_id, key, body in db.execute(
+                "SELECT id, build, CAST(body AS BLOB) FROM measurements"
+                " WHERE machine = ? ORDER BY rowid DESC",
                 (machine_key(machine),),
-            ).fetchall()
-        return [decode(Measurement, body).build for body, _ in rows]
+            ):
+                if key not in builds:
+                    with self._skipping_damage(row_id):
+                        builds[key] = decode(Measurement, body).build
+        return list(builds.values())
 
     def delete_measurements(self, ids: Sequence[str]) -> None:
         """All of them, or none."""
@@ -130,17 +188,20 @@ class Store:
         names = [_NAMES[kind] for kind in kinds or _NAMES]
         with transaction(self.path, writing=False) as db:
             rows = db.execute(
-                "SELECT created, kind, body FROM results WHERE id = coalesce(?, id)"
-                " AND kind IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC LIMIT ?",
+                "SELECT id, created, kind, CAST(body AS BLOB) FROM results"
+                " WHERE id = coalesce(?, id) AND kind IN (SELECT value FROM json_each(?))"
+                " ORDER BY rowid DESC LIMIT ?",
                 (result_id, encode(names), limit),
             ).fetchall()
-        return [(created, decode(_KINDS[kind], body)) for created, kind, body in rows]
+        found = []
+        for row_id, created, kind, body in rows:
+            with self._skipping_damage(row_id):
+                found.append((created, decode(_KINDS[kind], body)))
+        return found
 
-    def start_search(self, job: str, body: str) -> str:
-        search = new_id()
+    def start_search(self, search: str, job: str, body: str) -> None:
         with transaction(self.path, writing=True) as db:
             db.execute("INSERT INTO searches VALUES (?, ?, ?)", (search, job, body))
-        return search
 
     def latest_search(self, job: str) -> tuple[str, str] | None:
         """Its id, and what it was started with."""
@@ -152,9 +213,17 @@ class Store:
 
     def add_search_run(self, search: str, key: str, run: Run) -> None:
         with transaction(self.path, writing=True) as db:
-            db.execute("INSERT INTO search_runs VALUES (?, ?, ?)", (search, key, encode(run)))
+            db.execute(
+                "INSERT OR REPLACE INTO search_runs VALUES (?, ?, ?)", (search, key, encode(run))
+            )
 
     def search_runs(self, search: str) -> dict[str, Run]:
         with transaction(self.path, writing=False) as db:
-            rows = db.execute("SELECT key, body FROM search_runs WHERE search = ?", (search,))
-            return {key: decode(Run, body) for key, body in rows}
+            rows = db.execute(
+                "SELECT key, CAST(body AS BLOB) FROM search_runs WHERE search = ?", (search,)
+            ).fetchall()
+        runs = {}
+        for key, body in rows:
+            with self._skipping_damage(key):  # it is then run again
+                runs[key] = decode(Run, body)
+        return runs

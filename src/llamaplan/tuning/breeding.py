@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from llamaplan.cost.table import as_places, table_of
 from llamaplan.planning import Genome
 from llamaplan.planning.knobs import Knob
-from llamaplan.tuning.arena import Arena, Candidate
+from llamaplan.tuning.candidates import Candidate, CandidatePool
 
 _CROSSOVER_CHANCE = 0.3
 _NEIGHBOUR_CHANCE = 0.6
@@ -36,7 +36,7 @@ def _niche(candidate: Candidate) -> Hashable:
 
 
 def breed(
-    arena: Arena, parents: Sequence[Candidate], rng: random.Random, count: int
+    pool: CandidatePool, parents: Sequence[Candidate], rng: random.Random, count: int
 ) -> list[Candidate]:
     """Earlier parents breed more. Each child's placement is solved anew for its own settings."""
     children = []
@@ -47,8 +47,8 @@ def breed(
         genome = mother.genome
         if father.engine == mother.engine and rng.random() < _CROSSOVER_CHANCE:
             genome = tuple(map(rng.choice, zip(genome, father.genome, strict=True)))
-        genome = _mutated(genome, arena.spaces[mother.engine].knobs, rng)
-        children.append(arena.candidate(mother.engine, genome))
+        genome = _mutated(genome, pool.spaces[mother.engine].knobs, rng)
+        children.append(pool.candidate(mother.engine, genome))
     return [child for child in dict.fromkeys(children) if child]
 
 
@@ -57,7 +57,7 @@ def _mutated(genome: Genome, knobs: Sequence[Knob], rng: random.Random) -> Genom
     child = list(genome)
     for index in rng.sample(free, min(rng.choice(_MUTATION_COUNTS), len(free))):
         others = [value for value in range(len(knobs[index].values)) if value != child[index]]
-        if knobs[index].ordered and rng.random() < _NEIGHBOUR_CHANCE:
+        if knobs[index].searched.ordered and rng.random() < _NEIGHBOUR_CHANCE:
             others = [value for value in others if abs(value - child[index]) == 1]
         child[index] = rng.choice(others)
     return tuple(child)

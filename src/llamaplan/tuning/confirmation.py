@@ -10,8 +10,9 @@ from llamaplan.basics.progress import Update
 from llamaplan.basics.ratios import paired_gains
 from llamaplan.domain import Gain, Point, Probe, Run
 from llamaplan.engine.durations import affordable, all_probes, load_seconds, run_seconds
-from llamaplan.tuning.arena import Candidate
-from llamaplan.tuning.gate import UPKEEP_S
+from llamaplan.planning.goals import goal_seconds
+from llamaplan.tuning.candidates import Candidate
+from llamaplan.tuning.scheduler import UPKEEP_S
 from llamaplan.tuning.search import Search
 
 _PLANNED_ROUNDS, _MOST_ROUNDS = 4, 8
@@ -38,35 +39,39 @@ class Confirmation:
         return next(iter(self.runs), None)
 
     def measure(self) -> None:
-        search, gate = self.search, self.search.gate
+        search, scheduler = self.search, self.search.scheduler
         entrants = self._entrants()
-        if not entrants or gate.left_s <= 0:
+        if not entrants or scheduler.left_s <= 0:
             return
         # The check may load as slowly as the slowest run did, and it matters more than a round.
-        left_s = gate.budget_s - gate.booked_s
+        left_s = scheduler.budget_s - scheduler.booked_s
         slowest_s = max(
-            (attempt.run.seconds for attempt in gate.attempts if attempt.run.ok), default=0
+            (attempt.run.seconds for attempt in scheduler.attempts if attempt.run.ok), default=0
         )
         allowed_s = max(min(left_s * _CONFIRMING_SHARE, left_s - 2 * slowest_s), left_s / 3)
-        deadline_s = gate.booked_s + allowed_s
+        deadline_s = scheduler.booked_s + allowed_s
 
         def mean_seconds(probe: Probe) -> float:
             return float(search.strategy.surrogate.seconds(entrants, probe).mean())
 
         each_s = allowed_s / len(entrants) / _PLANNED_ROUNDS - self._load_s() - UPKEEP_S
-        self.probes = all_probes(affordable(gate.arena.brief.request, mean_seconds, each_s))
+        self.probes = all_probes(affordable(scheduler.pool.task.request, mean_seconds, each_s))
         round_s = len(entrants) * (run_seconds(mean_seconds, self.probes) + self._load_s())
-        gate.begin_comparison([candidate.layout for candidate in entrants])
+        scheduler.begin_comparison([candidate.layout for candidate in entrants])
         self.runs = {candidate: [] for candidate in entrants}
         for number in range(_MOST_ROUNDS):
-            started_s = max(gate.booked_s, gate.spent_s)
+            started_s = max(scheduler.booked_s, scheduler.spent_s)
             if not self.runs or (number and started_s + round_s > deadline_s):
                 break
             turn = list(self.runs)
             for candidate in turn[::-1] if number % 2 else turn:  # so that drift favours nobody
                 text = f"Confirming, round {number + 1}: {candidate.name or 'a finalist'}"
-                search.progress(Update(text, gate.spent_s / gate.budget_s, gate.left_s))
-                run = gate.confirm(candidate, self.probes, gate.left_s * _CONFIRMING_SHARE)
+                search.progress(
+                    Update(text, scheduler.spent_s / scheduler.budget_s, scheduler.left_s)
+                )
+                run = scheduler.confirm(
+                    candidate, self.probes, scheduler.left_s * _CONFIRMING_SHARE
+                )
                 if run.ok:
                     self.runs[candidate].append(run)
                 elif run.outcome == "timeout" and number:  # the earlier rounds stand
@@ -74,20 +79,20 @@ class Confirmation:
                 else:
                     self.failures.append((candidate, "llama-bench", run))
                     del self.runs[candidate]
-            round_s = max(gate.booked_s, gate.spent_s) - started_s
+            round_s = max(scheduler.booked_s, scheduler.spent_s) - started_s
 
     def _load_s(self) -> float:
         search = self.search
-        if search.gate.screener or search.load_s is None:
-            return load_seconds(search.gate.arena.brief.setup.model.size_bytes)
+        if search.scheduler.screener or search.load_s is None:
+            return load_seconds(search.scheduler.pool.task.setup.model.size_bytes)
         return search.load_s
 
     def _entrants(self) -> list[Candidate]:
-        search, gate = self.search, self.search.gate
-        failed = {a.candidate for a in gate.attempts if a.run.outcome not in ("ok", "timeout")}
+        search, scheduler = self.search, self.search.scheduler
+        failed = {a.candidate for a in scheduler.attempts if a.run.outcome not in ("ok", "timeout")}
         ranked = [c for c in search.strategy.ranking() if c.genome is not None]
-        tried = {attempt.candidate for attempt in gate.attempts}
-        ranked += [plan for plan in gate.arena.plans if plan not in tried]  # time ran out first
+        tried = {attempt.candidate for attempt in scheduler.attempts}
+        ranked += [plan for plan in scheduler.pool.plans if plan not in tried]  # time ran out first
         # Each engine's best has a place, so that the builds can be compared.
         finalists = list({c.engine: c for c in reversed(ranked)}.values())[::-1]
         if len(finalists) == 1:
@@ -96,12 +101,16 @@ class Confirmation:
 
     def _runner_up(self, ranked: Sequence[Candidate]) -> list[Candidate]:
         """If the leader may not fit at the full context, its own roomier version."""
-        gate, leader = self.search.gate, ranked[0]
-        space = gate.arena.spaces[leader.engine]
+        scheduler, leader = self.search.scheduler, ranked[0]
+        space = scheduler.pool.spaces[leader.engine]
         margins = [knob.values for knob in space.knobs if knob.name == "margin_mib"]
-        if margins and leader.genome and gate.boundary.chances([leader])[0] < _SURE_TO_FIT:
+        if (
+            margins
+            and leader.genome
+            and scheduler.failure_model.chances([leader])[0] < _SURE_TO_FIT
+        ):
             roomier = space.changed(leader.genome, margin_mib=margins[0][-1])
-            safe = gate.arena.candidate(leader.engine, roomier)
+            safe = scheduler.pool.candidate(leader.engine, roomier)
             if safe and safe is not leader:
                 return [safe]
         return list(ranked[1:2])
@@ -109,7 +118,7 @@ class Confirmation:
     def seconds(self, candidate: Candidate) -> list[np.ndarray]:
         """The request's prompt and output times, by round, at the speeds of its own depth."""
         depth = self.probes[-1].depth if self.probes else 0
-        wanted = self.search.gate.arena.brief.probes
+        wanted = self.search.scheduler.pool.task.probes
         return [
             np.array(
                 [
@@ -124,12 +133,10 @@ class Confirmation:
 
     def gains(self, against: Candidate) -> dict[Candidate, Gain]:
         """In what the goal names."""
-        goal = self.search.gate.arena.brief.goal
+        goal = self.search.scheduler.pool.task.goal
 
         def times(candidate: Candidate) -> list[float]:
-            prompt_s, output_s = self.seconds(candidate)
-            chosen = {"pp": prompt_s, "tg": output_s}.get(goal, prompt_s + output_s)
-            return [float(seconds) for seconds in chosen]
+            return [float(s) for s in goal_seconds(goal, *self.seconds(candidate))]
 
         rivals = [candidate for candidate in self.runs if candidate is not against]
         gains = paired_gains(times(against), [times(c) for c in rivals]) if rivals else []
@@ -157,14 +164,14 @@ class Confirmation:
         )
 
     def first_that_serves(self) -> tuple[Candidate, Run] | None:
-        search, gate = self.search, self.search.gate
+        search, scheduler = self.search, self.search.scheduler
         for candidate in self.preference():
-            if gate.left_s <= 0:
+            if scheduler.left_s <= 0:
                 break
             tokens = self._check_tokens(candidate)
             text = f"Checking in llama-server with {tokens:,} tokens of text"
-            search.progress(Update(text, gate.spent_s / gate.budget_s, gate.left_s))
-            run = gate.verify(candidate, tokens)
+            search.progress(Update(text, scheduler.spent_s / scheduler.budget_s, scheduler.left_s))
+            run = scheduler.verify(candidate, tokens)
             if run.ok:
                 return candidate, run
             self.failures.append((candidate, "llama-server", run))
@@ -172,8 +179,8 @@ class Confirmation:
 
     def _check_tokens(self, candidate: Candidate) -> int:
         """Most of the context, or as much as a part of the time left allows."""
-        gate, tokens = self.search.gate, candidate.layout.stream_cells * 7 // 8
-        most_s = (gate.budget_s - gate.booked_s) * 0.4 - self._load_s()
+        scheduler, tokens = self.search.scheduler, candidate.layout.stream_cells * 7 // 8
+        most_s = (scheduler.budget_s - scheduler.booked_s) * 0.4 - self._load_s()
         seconds = self.search.seconds_of(candidate)
         while tokens >= 2 * _LEAST_CHECK_TOKENS and seconds(Probe("pp", tokens)) > most_s:
             tokens = tokens * 3 // 4

@@ -1,14 +1,16 @@
 """A setting as numbers: what the cost model may have wrong, and what it may not know at all."""
 
 from collections.abc import Hashable, Iterator
+from functools import cache
 
 import numpy as np
 
 from llamaplan.calibration.fitting import Vector, log_speeds, rate_arrays
 from llamaplan.cost import Timing
 from llamaplan.cost.table import as_places, table_of
-from llamaplan.domain import Probe, Test
-from llamaplan.tuning.arena import Arena, Candidate
+from llamaplan.dialects.render import rows_for
+from llamaplan.domain import Build, Probe, Test
+from llamaplan.tuning.candidates import Candidate, CandidatePool
 
 PARTICLES = 96
 _EFFECTS = 96  # room for the effects of single choices
@@ -22,14 +24,14 @@ class Features:
     """A row is the log time under each of many plausible sets of constants, less their mean,
     then the choices made. A linear model on such rows recalibrates the cost model."""
 
-    def __init__(self, arena: Arena) -> None:
-        self._arena = arena
+    def __init__(self, pool: CandidatePool) -> None:
+        self._pool = pool
         self._columns: dict[Hashable, int] = {}
         self._rows: dict[Hashable, tuple[float, Vector]] = {}
         self._by_candidate: dict[tuple[Candidate, Probe], tuple[float, Vector]] = {}
         self._ensembles = []
-        for space in arena.spaces:
-            rates = space.brief.rates
+        for space in pool.spaces:
+            rates = space.task.rates
             draws = np.random.default_rng(0).normal(
                 0, _CONSTANT_SIGMA, (len(rates), PARTICLES // 2)
             )
@@ -63,9 +65,8 @@ class Features:
         yield ("engine", candidate.engine), 0.4
         yield ("attention", candidate.engine, layout.flash, s.cache_type_k, s.cache_type_v), 0.1
         yield ("devices", tuple(site.buffer for site in placement.sites), s.kv_offload), 0.04
-        if layout.setup.build.is_ik:
-            for name in ("merge_qkv", "fused_moe", "mla_mode", "attention_scratch_mib"):
-                yield (name, getattr(s, name)), 0.025
+        for name, sigma in _unknown_effects(layout.setup.build):
+            yield (name, getattr(s, name)), sigma
         if probe.test == "pp":
             size = min(s.micro_batch, probe.tokens)
             yield ("ubatch", size), 0.025
@@ -78,7 +79,7 @@ class Features:
         threads = layout.threads if test == "tg" else layout.batch_threads
         yield ("threads", threads), 0.02
         # A step for each count offered, so that one run past a cliff speaks for all beyond it.
-        for knob in self._arena.spaces[candidate.engine].knobs:
+        for knob in self._pool.spaces[candidate.engine].knobs:
             if knob.name == ("threads" if test == "tg" else "batch_threads"):
                 yield from ((("over", count), 0.08) for count in knob.values if threads > count)
         yield ("numa", s.numa), 0.08
@@ -86,3 +87,13 @@ class Features:
         yield ("repack", candidate.engine, s.repack, s.pinned_host), 0.03
         if test == "pp" and layout.placement.sites:
             yield ("streaming", s.streaming, s.stream_min_tokens), 0.04
+
+
+@cache
+def _unknown_effects(build: Build) -> list[tuple[str, float]]:
+    """Of the settings on which the cost model has no opinion."""
+    searched = {row.name: row.searched for row in rows_for(build) if row.searched}
+    names = sorted(searched, key=lambda name: searched[name].rank)
+    return [
+        (name, searched[name].unknown_effect) for name in names if searched[name].unknown_effect
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from llamaplan.calibration.fitting import Vector
 from llamaplan.domain import Test
-from llamaplan.planning import Brief
+from llamaplan.planning import PlanTask
 
 Floor = float | Literal["now"]  # tokens a second, or no worse than the baseline
 _FLOOR_SLACK = 1.02  # "no worse" within the noise
@@ -17,18 +17,18 @@ _FLOOR_PENALTY = 10.0
 
 @dataclass(frozen=True)
 class Objective:
-    brief: Brief
+    task: PlanTask
     floors: Mapping[Test, Floor] = field(default_factory=dict)
 
     def cost(self, seconds: Sequence[Vector], baseline_seconds: Sequence[Vector]) -> Vector:
         """From arrays of the prompt's and the output's times. Missing a floor costs steeply."""
-        cost = cast(Vector, self.brief.cost(cast(Sequence[float], seconds)))
+        cost = cast(Vector, self.task.cost(cast(Sequence[float], seconds)))
         return cost * self.shortfall(seconds, baseline_seconds) ** _FLOOR_PENALTY
 
     def shortfall(self, seconds: Sequence[Vector], baseline_seconds: Sequence[Vector]) -> Vector:
         """1 where every floor is kept, else how many times too slow."""
         worst = np.ones_like(seconds[0])
-        for probe, own, baseline in zip(self.brief.probes, seconds, baseline_seconds, strict=True):
+        for probe, own, baseline in zip(self.task.probes, seconds, baseline_seconds, strict=True):
             if (floor := self.floors.get(probe.test)) is not None:
                 most = baseline * _FLOOR_SLACK if floor == "now" else probe.tokens / floor
                 worst = np.maximum(worst, own / most)

@@ -6,10 +6,11 @@ from typing import Any
 
 from llamaplan.basics.chat import ChatError, ask_for_json
 from llamaplan.cost import Timing
+from llamaplan.domain import CodedWarning, Warn
 from llamaplan.planning import Space
 from llamaplan.planning.bottleneck import bottleneck
-from llamaplan.tuning.arena import Candidate
 from llamaplan.tuning.breeding import elites
+from llamaplan.tuning.candidates import Candidate
 from llamaplan.tuning.search import Search
 
 _MOST_FAILURES = 2
@@ -32,10 +33,10 @@ class ChatProposer:
         archive = elites(search.strategy.ranking())
         if len(self.failures) >= _MOST_FAILURES or not archive:
             return []
-        gate, leader = search.gate, archive[0]
-        space = gate.arena.spaces[leader.engine]
+        scheduler, leader = search.scheduler, archive[0]
+        space = scheduler.pool.spaces[leader.engine]
         offered = {knob.name: [_word(value) for value in knob.values] for knob in space.knobs}
-        limit_s = min(_LIMIT_S, max(gate.budget_s * _MOST_BUDGET_SHARE, 5))
+        limit_s = min(_LIMIT_S, max(scheduler.budget_s * _MOST_BUDGET_SHARE, 5))
         try:
             answer = ask_for_json(
                 self.url,
@@ -49,15 +50,12 @@ class ChatProposer:
             self.failures.append(str(error))
             return []
         self.proposals += 1
-        candidate = gate.arena.candidate(leader.engine, genome)
+        candidate = scheduler.pool.candidate(leader.engine, genome)
         return [candidate] if candidate else []
 
     @property
-    def warnings(self) -> list[str]:
-        return [
-            f"The proposer was of no use, as {why}. The search went on without it."
-            for why in self.failures[:1]
-        ]
+    def warnings(self) -> list[CodedWarning]:
+        return [Warn.PROPOSER_FAILED(cause=cause) for cause in self.failures[:1]]
 
 
 def _word(value: object) -> str:
@@ -85,18 +83,18 @@ def _genome(answer: object, offered: dict[str, list[str]]) -> tuple[int, ...]:
 
 def _situation(search: Search, space: Space, archive: list[Candidate]) -> str:
     """No path and no model name goes into it."""
-    brief = space.brief
+    task = space.task
     measured = [
         {name: _word(value) for name, value in space.choices(candidate.genome or ()).items()}
-        | {p.test: round(p.tokens / search.seconds_of(candidate)(p), 1) for p in brief.probes}
+        | {p.test: round(p.tokens / search.seconds_of(candidate)(p), 1) for p in task.probes}
         for candidate in archive[:5]
         if candidate.engine == archive[0].engine
     ]
     return json.dumps(
         {
-            "request_tokens": {probe.test: probe.tokens for probe in brief.probes},
+            "request_tokens": {probe.test: probe.tokens for probe in task.probes},
             "attention_means": "flash attention on or off, and the KV cache type",
             "best_first": measured,
-            "bottleneck": bottleneck(Timing(archive[0].layout, brief.rates), brief.probes),
+            "bottleneck": bottleneck(Timing(archive[0].layout, task.rates), task.probes),
         }
     )

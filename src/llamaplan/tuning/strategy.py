@@ -7,19 +7,18 @@ import numpy as np
 
 from llamaplan.calibration.fitting import Vector
 from llamaplan.domain import Probe, Run
-from llamaplan.tuning.arena import Arena, Candidate
-from llamaplan.tuning.boundary import Boundary
 from llamaplan.tuning.breeding import breed, elites
+from llamaplan.tuning.candidates import Candidate, CandidatePool
+from llamaplan.tuning.failures import FailureModel
 from llamaplan.tuning.features import Features
 from llamaplan.tuning.objective import Objective
-from llamaplan.tuning.surrogate import Reading, Surrogate
+from llamaplan.tuning.surrogate import SpeedSample, Surrogate
 
 _GENERATIONS, _CHILDREN = 3, 80  # bred for each run
 _KEPT_CHILDREN = 200
 _SAMPLES = 128
 _LEAST_PROMISE = 0.0003  # the expected gain, as a share, that is worth a run
 _LEAST_RUNS = 8
-_CLIFF_KNOBS = ("threads", "batch_threads", "attention", "numa")
 _CLIFF_HEIGHT = 1.6  # what is expected to be slower than this is not worth a look
 _DROPPED_SLOWDOWN, _DROPPED_NOISE = 2.0, 0.4
 
@@ -27,19 +26,19 @@ _DROPPED_SLOWDOWN, _DROPPED_NOISE = 2.0, 0.4
 class GuidedEvolution:
     def __init__(
         self,
-        arena: Arena,
+        pool: CandidatePool,
         objective: Objective,
-        boundary: Boundary,
+        failure_model: FailureModel,
         seed: int,
         features: Features | None = None,
     ) -> None:
-        self.arena, self.objective, self.boundary = arena, objective, boundary
-        self.surrogate = Surrogate(features or Features(arena))
+        self.pool, self.objective, self.failure_model = pool, objective, failure_model
+        self.surrogate = Surrogate(features or Features(pool))
         self.baseline: Candidate | None = None  # what a floor of "now" refers to
         self._rng, self._sampler = random.Random(seed), np.random.default_rng(seed)
         self._tried: dict[Candidate, bool] = {}  # whether it worked
         self._runs = 0
-        self._pool: list[Candidate] = []
+        self._bred: list[Candidate] = []
 
     def rule_out(self, candidate: Candidate) -> None:
         self._tried.setdefault(candidate, False)
@@ -51,13 +50,13 @@ class GuidedEvolution:
         self._runs += 1
         self._tried[candidate] = (run.ok and ranks) or self._tried.get(candidate, False)
         for point in run.points:
-            self.surrogate.add(Reading(candidate, point.probe, point.tps, self._runs))
+            self.surrogate.add(SpeedSample(candidate, point.probe, point.tps, self._runs))
         if run.outcome == "timeout" and (ranked := self.ranking()):
             # All that is known is that it was far slower than the best.
             for probe in probes:
                 best_s, own_s = self.surrogate.seconds([ranked[0], candidate], probe)
                 tps = probe.tokens / max(best_s * _DROPPED_SLOWDOWN, own_s)
-                self.surrogate.add(Reading(candidate, probe, tps, self._runs, _DROPPED_NOISE))
+                self.surrogate.add(SpeedSample(candidate, probe, tps, self._runs, _DROPPED_NOISE))
 
     def ranking(self) -> list[Candidate]:
         """Those that ran and may hold at the full context, best first."""
@@ -66,29 +65,29 @@ class GuidedEvolution:
             return []
         everyone = [*worked, self.baseline or worked[0]]
         costs = self._costs(
-            [self.surrogate.seconds(everyone, p) for p in self.objective.brief.probes]
+            [self.surrogate.seconds(everyone, p) for p in self.objective.task.probes]
         )
-        chances = self.boundary.chances(worked)
+        chances = self.failure_model.chances(worked)
         return [worked[i] for i in np.argsort(costs, kind="stable") if chances[i] > 0]
 
     def ask(self) -> Candidate | None:
         """None when nothing is worth a run."""
         ranked = self.ranking()
-        if untried := [plan for plan in self.arena.plans if plan not in self._tried]:
+        if untried := [plan for plan in self.pool.plans if plan not in self._tried]:
             return untried[0]
-        archive = elites([*ranked, *self.arena.plans])
-        pool, promise = self._pool, np.zeros(0)
+        archive = elites([*ranked, *self.pool.plans])
+        bred, promise = self._bred, np.zeros(0)
         for generation in range(_GENERATIONS):
-            parents = pool[:8] + elites(pool)[:4] if generation else archive
-            children = breed(self.arena, parents, self._rng, _CHILDREN)
-            pool = [c for c in dict.fromkeys([*pool, *children]) if c not in self._tried]
-            promise = self.promise(pool, ranked[0] if ranked else None)
+            parents = bred[:8] + elites(bred)[:4] if generation else archive
+            children = breed(self.pool, parents, self._rng, _CHILDREN)
+            bred = [c for c in dict.fromkeys([*bred, *children]) if c not in self._tried]
+            promise = self.promise(bred, ranked[0] if ranked else None)
             order = np.argsort(-promise, kind="stable")[:_KEPT_CHILDREN]
-            pool, promise = [pool[i] for i in order], promise[order]
-        self._pool = pool
+            bred, promise = [bred[i] for i in order], promise[order]
+        self._bred = bred
         least = _LEAST_PROMISE if self._runs >= _LEAST_RUNS else 0
-        if pool and promise[0] > least:
-            return pool[0]
+        if bred and promise[0] > least:
+            return bred[0]
         return self._untried_choice(ranked)
 
     def _untried_choice(self, ranked: Sequence[Candidate]) -> Candidate | None:
@@ -97,14 +96,14 @@ class GuidedEvolution:
         leader = next((candidate for candidate in ranked if candidate.genome is not None), None)
         if leader is None or leader.genome is None:
             return None
-        space = self.arena.spaces[leader.engine]
+        space = self.pool.spaces[leader.engine]
         tried = [
             space.choices(c.genome) for c in self._tried if c.genome and c.engine == leader.engine
         ]
         variants = [
-            self.arena.candidate(leader.engine, space.changed(leader.genome, **{knob.name: value}))
+            self.pool.candidate(leader.engine, space.changed(leader.genome, **{knob.name: value}))
             for knob in space.knobs
-            if knob.name in _CLIFF_KNOBS
+            if knob.searched.hides_cliffs
             for value in knob.values
             if all(choices[knob.name] != value for choices in tried)
         ]
@@ -113,9 +112,9 @@ class GuidedEvolution:
             return None
         everyone = [*fresh, leader, self.baseline or leader]
         *costs, leader_cost = self._costs(
-            [self.surrogate.seconds(everyone, p) for p in self.objective.brief.probes]
+            [self.surrogate.seconds(everyone, p) for p in self.objective.task.probes]
         )
-        costs = np.where(self.boundary.chances(fresh) > 0, costs, np.inf).tolist()
+        costs = np.where(self.failure_model.chances(fresh) > 0, costs, np.inf).tolist()
         return fresh[int(np.argmin(costs))] if min(costs) < leader_cost * _CLIFF_HEIGHT else None
 
     def promise(self, candidates: Sequence[Candidate], best: Candidate | None) -> Vector:
@@ -127,12 +126,12 @@ class GuidedEvolution:
         costs = self._costs(
             [
                 self.surrogate.sample_seconds(everyone, probe, self._sampler, _SAMPLES)
-                for probe in self.objective.brief.probes
+                for probe in self.objective.task.probes
             ]
         )
         to_beat = costs[-1] if best else costs.max(axis=0) * 2
         savings: Vector = np.maximum(1 - costs[:-1] / to_beat, 0).mean(axis=1)
-        savings *= self.boundary.chances(candidates)
+        savings *= self.failure_model.chances(candidates)
         return savings
 
     def _costs(self, seconds: list[Vector]) -> Vector:

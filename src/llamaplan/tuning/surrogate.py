@@ -7,7 +7,7 @@ import numpy as np
 
 from llamaplan.calibration.fitting import Vector
 from llamaplan.domain import Probe, Test
-from llamaplan.tuning.arena import Candidate
+from llamaplan.tuning.candidates import Candidate
 from llamaplan.tuning.features import PARTICLES, WIDTH, Features
 
 NOISE = 0.03
@@ -18,7 +18,7 @@ _REWEIGHTINGS = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class SpeedSample:
     candidate: Candidate
     probe: Probe
     tps: float
@@ -42,10 +42,10 @@ class _Posterior:
 class Surrogate:
     def __init__(self, features: Features) -> None:
         self.features = features
-        self._readings: list[Reading] = []
+        self._readings: list[SpeedSample] = []
         self._posteriors: dict[Test, _Posterior] = {}
 
-    def add(self, reading: Reading) -> None:
+    def add(self, reading: SpeedSample) -> None:
         self._readings.append(reading)
         self._posteriors.pop(reading.probe.test, None)
 
@@ -77,7 +77,7 @@ class Surrogate:
             self._posteriors[test] = self._fit([r for r in self._readings if r.probe.test == test])
         return self._posteriors[test]
 
-    def _fit(self, readings: list[Reading]) -> _Posterior:
+    def _fit(self, readings: list[SpeedSample]) -> _Posterior:
         pairs = [self.features.of(reading.candidate, reading.probe) for reading in readings]
         rows = np.array([row for _, row in pairs]).reshape(len(readings), WIDTH)
         residuals = -np.log([r.tps for r in readings]) - np.array([mean for mean, _ in pairs])

@@ -1,49 +1,49 @@
 """What a finished search may claim."""
 
 from llamaplan.basics.ratios import paired_gains
+from llamaplan.dialects import flag_groups, server_flags
 from llamaplan.domain import Gain, Trial, VerdictRow
-from llamaplan.flags import flag_groups, server_flags
-from llamaplan.tuning.arena import Candidate
+from llamaplan.tuning.candidates import Candidate
 from llamaplan.tuning.confirmation import NO_GAIN, Confirmation
-from llamaplan.tuning.gate import Gate
+from llamaplan.tuning.scheduler import Scheduler
 
 _GOAL_WORDS = {"pp": "prompt speed", "tg": "generation speed"}
 _UNSHOWN_FLAGS = ("-c", "-np", "-fit", "-ngl", "-ot", "-ts", "--rpc", "-cram", "--ctx-checkpoints")
 
 
-def engine_name(gate: Gate, candidate: Candidate) -> str:
+def engine_name(scheduler: Scheduler, candidate: Candidate) -> str:
     """Builds of one commit are told apart by their folders."""
     build = candidate.layout.setup.build
-    alike = sum(space.brief.setup.build.label == build.label for space in gate.arena.spaces)
-    return build.label + f" in {build.folder}" * (alike > 1)
+    alike = sum(space.task.setup.build.label == build.label for space in scheduler.pool.spaces)
+    return f"{build.label} in {build.folder}" if alike > 1 else build.label
 
 
-def short_label(gate: Gate, candidate: Candidate) -> str:
-    layout = gate.arena.finished(candidate)
+def short_label(scheduler: Scheduler, candidate: Candidate) -> str:
+    layout = scheduler.pool.finished(candidate)
     build, placement = layout.setup.build, layout.placement
     own = {group[0] for group in flag_groups(layout.settings.extra)}
     groups = flag_groups(server_flags(layout.settings, build))
     words = [" ".join(g) for g in groups if g[0] not in (*_UNSHOWN_FLAGS, *own)]
     if placement.sites:
         words.append(f"({candidate.spare_vram_mib:.0f} MiB spare)")
-    engine = f"{engine_name(gate, candidate)}: " * (len(gate.arena.spaces) > 1)
+    engine = f"{engine_name(scheduler, candidate)}: " if len(scheduler.pool.spaces) > 1 else ""
     return candidate.name if candidate.genome is None else engine + " ".join(words)
 
 
-def trials_of(gate: Gate) -> tuple[Trial, ...]:
+def trials_of(scheduler: Scheduler) -> tuple[Trial, ...]:
     """The front is among runs of the same length, which leaves out a pilot. A setting that ran
     again as a control is on it once."""
     speeds = [
         tuple(point.tps for point in a.run.points) if a.candidate.name != "pilot" else ()
-        for a in gate.attempts
+        for a in scheduler.attempts
     ]
     trials: list[Trial] = []
-    for attempt, own in zip(gate.attempts, speeds, strict=True):
+    for attempt, own in zip(scheduler.attempts, speeds, strict=True):
         pp, tg = (point.tps for point in attempt.run.points) if attempt.run.ok else (None, None)
         beaten = any(other > own and other[1] >= own[1] for other in speeds if own and other)
-        label = "pilot: " * (attempt.candidate.name == "pilot") + short_label(
-            gate, attempt.candidate
-        )
+        label = short_label(scheduler, attempt.candidate)
+        if attempt.candidate.name == "pilot":
+            label = f"pilot: {label}"
         is_listed = any(trial.on_front and trial.label == label for trial in trials)
         on_front = bool(own) and not beaten and not is_listed
         trials.append(Trial(label, attempt.run.outcome, pp, tg, attempt.run.seconds, on_front))
@@ -66,7 +66,7 @@ def rows_of(confirmation: Confirmation, winner: Candidate) -> tuple[VerdictRow, 
 
 def judged(confirmation: Confirmation, winner: Candidate) -> tuple[Gain, str]:
     """The gain, and one sentence."""
-    reference, goal = confirmation.reference, confirmation.search.gate.arena.brief.goal
+    reference, goal = confirmation.reference, confirmation.search.scheduler.pool.task.goal
     if reference is None or winner not in confirmation.runs or not confirmation.rounds:
         return NO_GAIN, "The best so far, not confirmed by fresh runs, so no gain is claimed."
     gains = confirmation.gains(reference)
@@ -99,7 +99,7 @@ def engine_notes(confirmation: Confirmation) -> list[str]:
     notes = []
     for other in (c for c in finalists if c is not fastest):
         gain = confirmation.gains(other)[fastest]
-        names = [engine_name(confirmation.search.gate, c) for c in (fastest, other)]
+        names = [engine_name(confirmation.search.scheduler, c) for c in (fastest, other)]
         if gain.is_real:
             notes.append(
                 f"{names[0]} is the faster build: {_interval(gain)} the speed of {names[1]}."

@@ -12,16 +12,16 @@ from starlette.exceptions import HTTPException
 
 from llamaplan.domain import LlamaplanError, Tuning
 from llamaplan.domain.workload import PRESETS
-from llamaplan.flags import shell_line
 from llamaplan.machine import search_parts, summary
 from llamaplan.model import catalogue_names
-from llamaplan.report.json_form import Json, to_json
+from llamaplan.report.json.page import stored_tuning_json
+from llamaplan.report.json.results import Json
 from llamaplan.store import Store
 from llamaplan.web.answer import answer
 from llamaplan.web.guard import guard
+from llamaplan.web.inputs import PageInputs
 from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
 from llamaplan.web.responses import error_response, json_response
-from llamaplan.web.shelf import Shelf
 
 MAX_TUNINGS = 50  # the newest
 _STATIC_FOLDER = Path(__file__).parent / "static"
@@ -29,7 +29,7 @@ _SEE_DOCS = "docs/ui.md lists the routes and their fields."
 Name = Annotated[str, Query(max_length=MAX_NAME_CHARACTERS)]
 
 
-def create_app(shelf: Shelf) -> FastAPI:
+def create_app(inputs: PageInputs) -> FastAPI:
     # FastAPI's own docs pages load from a CDN, and its telemetry can be switched on from outside.
     app = FastAPI(openapi_url=None, telemetry={"auto_configure": False})
     app.middleware("http")(guard)
@@ -44,11 +44,11 @@ def create_app(shelf: Shelf) -> FastAPI:
 
     @app.get("/api/choices")
     def choices() -> Response:
-        return json_response(_choices(shelf))
+        return json_response(_choices(inputs))
 
     @app.get("/api/quants")
     def quants(model: Name) -> Response:
-        rows = [{"quant": m.quant, "size_bytes": m.size_bytes} for m in shelf.quants(model)]
+        rows = [{"quant": m.quant, "size_bytes": m.size_bytes} for m in inputs.quants(model)]
         return json_response({"quants": rows})
 
     @app.get("/api/parts")
@@ -57,36 +57,30 @@ def create_app(shelf: Shelf) -> FastAPI:
 
     @app.post("/api/answer")
     def answered(question: Question) -> Response:
-        return json_response(answer(shelf, question))
+        return json_response(answer(inputs, question))
 
     @app.get("/api/tunings")
     def tunings() -> Response:
         stored = Store().results(Tuning, limit=MAX_TUNINGS)
-        rows = [_tuning(created, run) for created, run in stored if isinstance(run, Tuning)]
+        rows = [
+            stored_tuning_json(created, run) for created, run in stored if isinstance(run, Tuning)
+        ]
         return json_response({"tunings": rows})
 
     return app
 
 
-def _choices(shelf: Shelf) -> Json:
-    model, quant = shelf.first_model
+def _choices(inputs: PageInputs) -> Json:
+    model, quant = inputs.first_model
     return {
-        "start": {"model": model, "quant": quant, "machine": shelf.first_machine},
-        "given_models": list(shelf.files),
+        "start": {"model": model, "quant": quant, "machine": inputs.first_machine},
+        "given_models": list(inputs.files),
         "catalogue_models": catalogue_names(),
-        "machines": [{"name": n, "summary": summary(m)} for n, m in shelf.machines.items()],
+        "machines": [{"name": n, "summary": summary(m)} for n, m in inputs.machines.items()],
         "workloads": {
             kind: dict(zip(("prompt", "output", "depth"), lengths, strict=True))
             for kind, lengths in PRESETS.items()
         },
-    }
-
-
-def _tuning(created: str, run: Tuning) -> Json:
-    return to_json(run) | {
-        "created": created,
-        "command_line": shell_line(run.winner.command, run.winner.environment),
-        "baseline_command_line": shell_line(run.baseline_command),
     }
 
 

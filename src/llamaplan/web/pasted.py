@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from llamaplan.cost import Setup
-from llamaplan.domain import InputError, Model, Prediction, Workload
-from llamaplan.model.catalogue_entries import find_entry
-from llamaplan.model.quant_names import quant_in_name
-from llamaplan.report.json_form import Json
+from llamaplan.domain import InputError, Model, Prediction, Warn, Workload
+from llamaplan.model.catalogue.entries import find_entry
+from llamaplan.model.quants.names import quant_in_name
+from llamaplan.report.json.results import Json
+from llamaplan.web.inputs import PageInputs
 from llamaplan.web.question import MAX_NAME_CHARACTERS
-from llamaplan.web.shelf import Shelf
-from llamaplan.workflows.given_flags import read_command
 from llamaplan.workflows.predict import predict_given
+from llamaplan.workflows.support.given_flags import read_command
 
 
 def explained(setup: Setup, command: str, workload: Workload) -> Prediction:
@@ -20,18 +20,15 @@ def explained(setup: Setup, command: str, workload: Workload) -> Prediction:
     given = read_command(command, setup.build)
     settings = given.flags.settings
     unread = [
-        f"The memory of {name} is not counted, since the page opens no file that a command "
-        "names. `llamaplan predict --command` counts it."
-        for name in (settings.mmproj, settings.draft_model)
-        if name
+        Warn.FILE_NOT_OPENED(name=name) for name in (settings.mmproj, settings.draft_model) if name
     ]
     return predict_given(setup, replace(given, warnings=(*given.warnings, *unread)), workload)
 
 
-def suggested_model(shelf: Shelf, reference: str, chosen: Model) -> Json | None:
+def suggested_model(inputs: PageInputs, reference: str, chosen: Model) -> Json | None:
     """The model that the value of -m or -hf reads as, if it is not the chosen one."""
     file_name = re.split(r"[/\\]", reference[-MAX_NAME_CHARACTERS:])[-1]
-    given = {n: m for n, m in shelf.files.items() if m.path and m.path.name == file_name}
+    given = {n: m for n, m in inputs.files.items() if m.path and m.path.name == file_name}
     if chosen in given.values():
         return None
     for name, model in given.items():
@@ -39,6 +36,6 @@ def suggested_model(shelf: Shelf, reference: str, chosen: Model) -> Json | None:
     if quant := quant_in_name(file_name):
         with suppress(InputError):
             name = find_entry(file_name.lower().rpartition(quant.lower())[0]).name
-            model = shelf.model(name, quant)
+            model = inputs.model(name, quant)
             return None if model.label == chosen.label else {"model": name, "quant": model.quant}
     return None

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from llamaplan.basics.sizes import parse_tokens
 from llamaplan.domain import Goal, Workload, WorkloadKind
+from llamaplan.domain.tokens import parse_tokens
 
 MAX_NAME_CHARACTERS = 300
 

@@ -5,7 +5,8 @@ import json
 from fastapi import Response
 
 from llamaplan.basics.text import printable
-from llamaplan.report.json_form import SCHEMA, Json
+from llamaplan.report.json.others import error_json
+from llamaplan.report.json.results import SCHEMA, Json
 
 
 def json_response(body: Json, status: int = 200) -> Response:
@@ -13,4 +14,4 @@ def json_response(body: Json, status: int = 200) -> Response:
 
 
 def error_response(status: int, kind: str, message: str) -> Response:
-    return json_response({"error": {"kind": kind, "message": printable(message)}}, status)
+    return json_response(error_json(kind, printable(message)), status)

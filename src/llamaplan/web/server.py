@@ -8,7 +8,7 @@ import uvicorn
 
 from llamaplan.domain import InputError
 from llamaplan.web.app import create_app
-from llamaplan.web.shelf import Shelf
+from llamaplan.web.inputs import PageInputs
 
 _LOOPBACK = "127.0.0.1"
 
@@ -35,9 +35,9 @@ def address_of(listener: socket.socket) -> str:
     return f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
 
 
-def server_for(shelf: Shelf) -> uvicorn.Server:
+def server_for(inputs: PageInputs) -> uvicorn.Server:
     """Start it with `run([listener])`."""
     config = uvicorn.Config(
-        create_app(shelf), log_level="warning", ws="none", lifespan="off", proxy_headers=False
+        create_app(inputs), log_level="warning", ws="none", lifespan="off", proxy_headers=False
     )
     return uvicorn.Server(config)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from llamaplan.domain import InputError, Machine
 from llamaplan.machine import change_machine, machine_key
-from llamaplan.report.json_form import Json
+from llamaplan.report.json.results import Json
 
 _FIRST_CARD, _FAST_CARD = "RTX 3090", "RTX 5090"
 

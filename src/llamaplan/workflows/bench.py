@@ -1,14 +1,18 @@
 """The experiments that people publish: quants, lengths, depths and grids of flags."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from statistics import mean
 
+from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.cost import Layout, Setup, Timing, memory_of, resolve
+from llamaplan.dialects import split_words
+from llamaplan.dialects.render import bench_extras
 from llamaplan.domain import (
+    CodedWarning,
     EngineError,
     InputError,
     Machine,
@@ -19,17 +23,22 @@ from llamaplan.domain import (
     Series,
     Settings,
     Sweep,
+    Warn,
 )
-from llamaplan.engine import EngineRunner, exclusive_scratch
+from llamaplan.domain.tokens import token_count, token_counts
+from llamaplan.engine import EngineRunner, exclusive_scratch, tools_of
 from llamaplan.engine.durations import load_seconds, run_seconds
-from llamaplan.flags import split_words
-from llamaplan.flags.render_bench import bench_extras
-from llamaplan.store import Store
-from llamaplan.workflows.commands import server_command
-from llamaplan.workflows.given_flags import FlagsLike, read_flags
-from llamaplan.workflows.measuring import file_to_run, record, require_weights, warn_beforehand
-from llamaplan.workflows.predictors import predictor_for
-from llamaplan.workflows.setups import (
+from llamaplan.workflows.results import kept, saving
+from llamaplan.workflows.support.commands import server_command
+from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.support.measuring import (
+    file_to_run,
+    record,
+    require_weights,
+    warn_beforehand,
+)
+from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.setups import (
     EngineLike,
     ModelLike,
     as_model,
@@ -52,9 +61,15 @@ class Experiment:
     repetitions: int = 3
     context: int | None = None  # what --fit leaves room for
 
+    def __post_init__(self) -> None:
+        for name in ("prompts", "outputs", "depths", "context"):
+            if (given := getattr(self, name)) is not None:
+                read = token_count if name == "context" else token_counts
+                object.__setattr__(self, name, read(given))
+
 
 @dataclass
-class _Entry:
+class _SeriesRuns:
     label: str
     layout: Layout
     timing: Timing
@@ -78,10 +93,7 @@ def bench(
 ) -> Sweep:
     """Each model with each point of the grid, in turns. Ctrl-C returns what has been measured."""
     wanted = experiment or Experiment()
-    names = (
-        list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
-    )
-    loaded = [as_model(name) for name in names]
+    loaded = [as_model(name) for name in one_or_many(models)]
     for model in loaded:
         require_weights(model, stand_in=stand_in)
     if not loaded or wanted.repetitions < 1:
@@ -96,7 +108,7 @@ def bench(
     rates = predictor_for(first).rates
     pairs = [
         (
-            " ".join(filter(None, (model.label * (len(loaded) > 1 or not label), label))),
+            f"{model.label} {label}".strip() if len(loaded) > 1 or not label else label,
             replace(first, model=model),
             replace(settings, context=settings.context or context, slots=settings.slots or 1),
         )
@@ -110,11 +122,13 @@ def bench(
             {m: file_to_run(m, scratch, progress, stand_in=stand_in) for m in loaded}
         )
         layouts = [(label, runner.resolve(setup, settings)) for label, setup, settings in pairs]
-        entries = [_Entry(label, layout, Timing(layout, rates)) for label, layout in layouts]
+        entries = [_SeriesRuns(label, layout, Timing(layout, rates)) for label, layout in layouts]
         try:
-            _run_in_turns(runner, entries, probes, wanted.repetitions, stand_in, progress)
+            for layout, run in _run_in_turns(runner, entries, probes, wanted.repetitions, progress):
+                with saving(warnings):
+                    record(layout, run, "bench", stand_in=stand_in)
         except KeyboardInterrupt:
-            warnings.append("Interrupted: these are the runs that had ended.")
+            warnings.append(Warn.INTERRUPTED())
             if not any(entry.runs for entry in entries):
                 raise
     if not any(run.ok for entry in entries for run in entry.runs):
@@ -127,19 +141,19 @@ def bench(
     sweep = Sweep(
         first.machine, first.build, series, wanted.repetitions, tuple(dict.fromkeys(warnings))
     )
-    return Store().add_result(sweep)
+    return kept(sweep)
 
 
 def _variants(
     setup: Setup, flags: FlagsLike, wanted: Experiment, model_count: int
-) -> tuple[list[tuple[str, Settings]], list[str]]:
+) -> tuple[list[tuple[str, Settings]], list[CodedWarning]]:
     words = split_words(flags) if isinstance(flags, str) else list(flags)
     variants: list[tuple[str, Settings]] = []
-    warnings: list[str] = []
-    for values in product(*wanted.grid.values()):
+    warnings: list[CodedWarning] = []
+    for values in product(*map(one_or_many, wanted.grid.values())):
         if len(variants) * model_count >= MAX_SERIES:
             raise InputError(f"The grid has over {MAX_SERIES} points. List fewer values.")
-        own = [word for pair in zip(wanted.grid, values, strict=True) for word in pair]
+        own = [str(word) for pair in zip(wanted.grid, values, strict=True) for word in pair]
         given = read_flags([*words, *own], setup.build)
         settings = given.flags.settings
         if "batch" not in given.flags.given:  # or the engine would cut -ub to its default -b
@@ -151,12 +165,10 @@ def _variants(
                 "Choose another flag."
             )
         warnings += given.warnings
-        warnings += [f"llama-bench has no {' or '.join(left_out)}: left out."] * bool(left_out)
-        if (
-            settings.repack is False
-            and not setup.build.is_ik
-            and "--repack" not in setup.build.bench_options
-        ):
+        if left_out:
+            warnings.append(Warn.BENCH_LACKS_FLAGS(flags=" or ".join(left_out)))
+        can_set_repack = "--repack" in setup.build.bench_options
+        if settings.repack is False and setup.traits.repacks_by_default and not can_set_repack:
             raise InputError(
                 "This llama-bench cannot turn repacking off. "
                 "Drop --no-repack, or use a newer build."
@@ -176,11 +188,12 @@ def _probes(wanted: Experiment, micro_batch: int) -> list[Probe]:
     return list(dict.fromkeys(replace(p, depth=depth) for depth in wanted.depths for p in lengths))
 
 
-def _clamp_warnings(variants: list[tuple[str, Settings]], probes: list[Probe]) -> list[str]:
+def _clamp_warnings(
+    variants: list[tuple[str, Settings]], probes: list[Probe]
+) -> list[CodedWarning]:
     longest = max((probe.tokens for probe in probes if probe.test == "pp"), default=None)
     return [
-        f"-ub {s.ubatch} is measured as -ub {min(s.batch, longest)}: a micro-batch is no longer "
-        "than -b or the prompt."
+        Warn.MICRO_BATCH_CLAMPED(ubatch=s.ubatch, measured=min(s.batch, longest))
         for _, s in variants
         if longest and s.ubatch > min(s.batch, longest) and s.ubatch != Settings().ubatch
     ]
@@ -188,17 +201,16 @@ def _clamp_warnings(variants: list[tuple[str, Settings]], probes: list[Probe]) -
 
 def _run_in_turns(
     runner: EngineRunner,
-    entries: list[_Entry],
+    entries: list[_SeriesRuns],
     probes: list[Probe],
     repetitions: int,
-    stand_in: bool,
     progress: Progress,
-) -> None:
+) -> Iterator[tuple[Layout, Run]]:
     """Rivals alternate, so that drift hits them alike. A lone entry repeats in one process."""
     rounds, each = (repetitions, 1) if len(entries) > 1 else (1, repetitions)
     depths = list(dict.fromkeys(probe.depth for probe in probes))
     groups = [[p for p in probes if p.depth == depth] for depth in depths]
-    if entries[0].layout.setup.build.is_ik:  # its sweep passes every depth on the way
+    if tools_of(entries[0].layout.setup.build).SWEEPS_DEPTHS:
         groups = [probes]
     turns = [
         (
@@ -219,7 +231,7 @@ def _run_in_turns(
         done_s += expected_s
         if entry.failure:
             continue
-        overfull = [r for r in memory_of(entry.layout)[:-1] if r.weights_mib > r.capacity_mib]
+        overfull = [r for r in memory_of(entry.layout).gpus if r.weights_mib > r.capacity_mib]
         if overfull:
             entry.runs.append(
                 Run("out_of_memory", message=f"the weights alone overfill {overfull[0].device}")
@@ -229,10 +241,10 @@ def _run_in_turns(
             entry.layout, group, each, expected_s * max(pace, 1) * _PATIENCE + _GRACE_S
         )
         entry.runs.append(run)
-        record(entry.layout, run, "bench", stand_in=stand_in)
+        yield entry.layout, run
 
 
-def _series(entry: _Entry, probes: list[Probe], stand_in: bool) -> Series:
+def _series(entry: _SeriesRuns, probes: list[Probe], stand_in: bool) -> Series:
     points = []
     for probe in probes:
         samples = [

@@ -1,45 +1,28 @@
 """Measure this machine with small stand-ins, so that every later prediction is its own."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 from llamaplan.basics.progress import Progress, Update, silent
-from llamaplan.calibration.experiments import Trial, trials_for
+from llamaplan.calibration.experiments import CalibrationTrial, trials_for
+from llamaplan.calibration.results import Calibration, CalibrationReading
 from llamaplan.cost import Layout, Setup, Timing, resolve, shipped
-from llamaplan.domain import Build, EngineError, Machine, Model, Point, Probe, Run, Test
+from llamaplan.domain import EngineError, Machine, Model, Probe, Run, Test, Warn
 from llamaplan.engine import EngineRunner, exclusive_scratch
 from llamaplan.engine.durations import affordable, all_probes
-from llamaplan.workflows.measuring import file_to_run, record, warn_beforehand
-from llamaplan.workflows.predictors import predictor_for
-from llamaplan.workflows.setups import EngineLike, refuse_described, runnable_build, this_machine
+from llamaplan.workflows.support.measuring import file_to_run, record, warn_beforehand
+from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.setups import (
+    EngineLike,
+    check_machine,
+    refuse_described,
+    runnable_build,
+    this_machine,
+)
 
 _REPETITIONS = 5
 _TOKENS_SHARE = 0.7  # of a trial's time; writing and loading take the rest
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    purpose: str
-    point: Point  # measured
-    shipped_tps: float  # predicted with the shipped constants
-    fitted_tps: float  # and with this machine's
-
-
-@dataclass(frozen=True, slots=True)
-class Calibration:
-    machine: Machine
-    build: Build
-    readings: tuple[Reading, ...]
-    seconds: float
-    warnings: tuple[str, ...]
-
-    @property
-    def errors(self) -> tuple[float, float]:
-        """The median error on these very runs, before and after."""
-        before = median(abs(r.shipped_tps / r.point.tps - 1) for r in self.readings)
-        return before, median(abs(r.fitted_tps / r.point.tps - 1) for r in self.readings)
 
 
 def calibrate(
@@ -51,6 +34,7 @@ def calibrate(
     progress: Progress = silent,
 ) -> Calibration:
     """The runs go to the store, where `predict`, `plan` and `compare` find them."""
+    check_machine(machine)
     if machine is not None and not machine.is_local:
         refuse_described()
     build = runnable_build(engine, install=install, progress=progress)
@@ -70,13 +54,15 @@ def calibrate(
             f"No calibration run ended well{cause}. Check the engine, or raise --budget."
         )
     warnings += [
-        f"{t.purpose} failed: {r.message}." for t, r in zip(trials, runs, strict=False) if not r.ok
+        Warn.TRIAL_FAILED(purpose=t.purpose, cause=r.message)
+        for t, r in zip(trials, runs, strict=False)
+        if not r.ok
     ]
     if skipped := len(trials) - len(runs):
-        warnings.append(f"The budget left no time for {skipped} of {len(trials)} trials.")
+        warnings.append(Warn.TRIALS_SKIPPED(skipped=skipped, trials=len(trials)))
     fitted = predictor_for(layouts[0].setup).rates
     readings = [
-        Reading(
+        CalibrationReading(
             trial.purpose,
             point,
             *(
@@ -91,7 +77,11 @@ def calibrate(
 
 
 def _run_all(
-    trials: list[Trial], layouts: list[Layout], scratch: Path, deadline: float, progress: Progress
+    trials: list[CalibrationTrial],
+    layouts: list[Layout],
+    scratch: Path,
+    deadline: float,
+    progress: Progress,
 ) -> list[Run]:
     files: dict[Model, Path] = {}
     runner, runs = EngineRunner(files), list[Run]()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.cost import Setup
 from llamaplan.domain import (
@@ -14,24 +15,29 @@ from llamaplan.domain import (
     Machine,
     Model,
     ModelInfo,
-    Workload,
+    Warn,
 )
 from llamaplan.machine import change_machine
 from llamaplan.model import download_command, list_quants, with_quant
 from llamaplan.planning import Space, best_plan
 from llamaplan.planning.findings import findings
-from llamaplan.workflows.briefs import brief_for
-from llamaplan.workflows.given_flags import FlagsLike, read_flags
-from llamaplan.workflows.plan import told
-from llamaplan.workflows.predictors import predictor_for
-from llamaplan.workflows.setups import (
+from llamaplan.workflows.plan import plan_prediction
+from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.support.plan_tasks import task_for
+from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.setups import (
     EngineLike,
     ModelLike,
+    WorkloadLike,
     as_model,
+    check_machine,
     setup_for_predicting,
     this_machine,
     with_companions,
 )
+
+# Warnings that put a row's figures in doubt, and so are shown beside the table.
+_DOUBTS = (Warn.CACHE_ESTIMATED.code, Warn.DAMAGED_RUNS.code)
 
 
 def compare(
@@ -42,12 +48,14 @@ def compare(
     changes: Sequence[str] = (),
     machine: Machine | None = None,
     engine: EngineLike = None,
-    workload: Workload | None = None,
+    workload: WorkloadLike = None,
     goal: Goal = "request",
     progress: Progress = silent,
 ) -> Comparison:
     """A row for each model in each quant (or "all"), on the machine and on each change to it,
     such as "gpu=2x RTX 3090" or "ram=DDR5-6000"."""
+    check_machine(machine)
+    changes = one_or_many(changes or ())
     machine = machine or this_machine(engine)
     machines = {"": machine} | {change: change_machine(machine, change) for change in changes}
     names = in_quants(models, quants)
@@ -66,13 +74,13 @@ def compare(
             _row(setup, change, changed, flags, workload, goal)
             for change, changed in machines.items()
         ]
-    return Comparison(tuple(rows), goal, tuple(findings(rows, goal)))
+    warnings = (w for row in rows if row.plan for w in row.plan.warnings if w.code in _DOUBTS)
+    found = tuple(findings(rows, goal))
+    return Comparison(tuple(rows), goal, found, warnings=tuple(dict.fromkeys(warnings)))
 
 
 def in_quants(models: ModelLike | Sequence[ModelLike], quants: Sequence[str]) -> list[ModelLike]:
-    names = (
-        list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
-    )
+    names, quants = one_or_many(models), one_or_many(quants or ())
     if not names:
         raise InputError("No model was given. Name one, such as qwen3-30b-a3b:Q4_K_M.")
     if not quants:
@@ -89,7 +97,7 @@ def _row(
     change: str,
     machine: Machine,
     flags: FlagsLike,
-    workload: Workload | None,
+    workload: WorkloadLike,
     goal: Goal,
 ) -> ComparisonRow:
     # A changed machine keeps this one's calibration, or the change would be lost in the difference.
@@ -100,7 +108,7 @@ def _row(
     setup, _ = with_companions(replace(setup, machine=machine), given.flags.settings)
     info, download = ModelInfo.of(setup.model), tuple(download_command(setup.model) or ())
     try:
-        found = best_plan(Space(brief_for(setup, predictor, given.flags, workload, goal)))
+        found = best_plan(Space(task_for(setup, predictor, given.flags, workload, goal)))
     except DoesNotFitError as error:
         return ComparisonRow(info, change, None, str(error), download)
-    return ComparisonRow(info, change, told(found, predictor), "", download)
+    return ComparisonRow(info, change, plan_prediction(found, predictor), "", download)

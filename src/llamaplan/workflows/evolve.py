@@ -8,28 +8,34 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.files import cache_folder
 from llamaplan.basics.progress import Progress, Update, silent
+from llamaplan.basics.sizes import round_up
 from llamaplan.cost import Layout, Setup, express
-from llamaplan.cost.setup import round_up
-from llamaplan.domain import Build, InputError, ModelInfo, Request, Settings, Workload
+from llamaplan.dialects import server_flags
+from llamaplan.dialects.signs import other_family
+from llamaplan.dialects.versions import newest_build
+from llamaplan.domain import Build, InputError, ModelInfo, Request, Settings, Warn, Workload
 from llamaplan.engine import EngineRunner, exclusive_scratch, probe_build
 from llamaplan.evolving import Change, Evolution, Gates, Proposing
+from llamaplan.evolving.builder import Builder
 from llamaplan.evolving.changes import read_changes
 from llamaplan.evolving.checkout import source_folder
-from llamaplan.evolving.examiner import Examiner
-from llamaplan.evolving.proposer import GENERATED_CODE_WARNING, Proposer, read_excerpts
+from llamaplan.evolving.proposer import PatchProposer, read_excerpts
 from llamaplan.evolving.recipe import parse_recipe, refuse_mentions
 from llamaplan.evolving.saving import output_folder, save
-from llamaplan.evolving.search import Search
-from llamaplan.evolving.workshop import Workshop
-from llamaplan.flags import server_flags
-from llamaplan.workflows.given_flags import FlagsLike, read_flags
-from llamaplan.workflows.measuring import file_to_run, require_weights, warn_beforehand
-from llamaplan.workflows.setups import ModelLike, as_model, setup_for_running
-
-_STAND_IN_WARNING = (
-    "Random weights hide errors that real ones show. Check the winner again on a real model."
+from llamaplan.evolving.search import ChangeSearch
+from llamaplan.evolving.tester import BuildTester
+from llamaplan.report.json.evolution import evolution_json
+from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.support.measuring import file_to_run, require_weights, warn_beforehand
+from llamaplan.workflows.support.setups import (
+    ModelLike,
+    WorkloadLike,
+    as_model,
+    as_workload,
+    setup_for_running,
 )
 
 
@@ -42,7 +48,7 @@ def evolve(
     options: Sequence[str] = (),
     patches: Sequence[str | Path] = (),
     proposing: Proposing | None = None,
-    workload: Workload | None = None,
+    workload: WorkloadLike = None,
     gates: Gates | None = None,
     stand_in: bool = False,
     out: str | Path | None = None,
@@ -53,9 +59,9 @@ def evolve(
     Each of `options` (which may hold several words) and of `patches` is one candidate. `build`
     runs in a copy of `source`, which is only read. The result is also saved in `out`.
     """
-    started, gates = time.monotonic(), gates or Gates()
+    started, gates, workload = time.monotonic(), gates or Gates(), as_workload(workload)
     checkout, recipe = source_folder(Path(source)), parse_recipe(build)
-    changes = read_changes(options, [Path(patch) for patch in patches])
+    changes = read_changes(one_or_many(options), [Path(patch) for patch in one_or_many(patches)])
     refuse_mentions(checkout, chain(*recipe.steps, *(change.options for change in changes)))
     excerpts = read_excerpts(proposing, checkout) if proposing else []
     _check_readiness(checkout, changes, proposing)
@@ -64,25 +70,25 @@ def evolve(
     loaded = as_model(model)
     require_weights(loaded, stand_in=stand_in)
     if proposing:
-        progress(Update(GENERATED_CODE_WARNING, lasting=True))
+        progress(Update(Warn.GENERATED_CODE(), lasting=True))
 
     with exclusive_scratch(progress) as scratch:
         weights = file_to_run(loaded, scratch, progress, stand_in=stand_in)
         progress(Update("Building the unchanged engine"))
-        workshop = Workshop(scratch, checkout, recipe, gates.build_limit_s)
-        with workshop.mounted(workshop.unchanged):
-            setup = setup_for_running(loaded, None, probe_build(workshop.tools))
+        builder = Builder(scratch, checkout, recipe, gates.build_limit_s)
+        with builder.mounted(builder.unchanged):
+            setup = setup_for_running(loaded, None, probe_build(builder.tools))
             given = read_flags(flags, setup.build)
-            layout, request = _layout(setup, given.flags.settings, workload or Workload(), weights)
+            layout, request = _layout(setup, given.flags.settings, workload, weights)
         warnings = [*given.warnings, *warn_beforehand([layout], progress)]
         progress(Update("Recording the output of the unchanged engine"))
-        examiner = Examiner(workshop, layout, weights, request, scratch)
+        tester = BuildTester(builder, layout, weights, request, scratch)
         situation = _situation(layout, request, build)
-        proposer = Proposer(proposing, excerpts, situation, progress) if proposing else None
-        search = Search(workshop, examiner, gates, gates.kl_bound(stand_in=stand_in), progress)
+        proposer = PatchProposer(proposing, excerpts, situation, progress) if proposing else None
+        search = ChangeSearch(builder, tester, gates, gates.kl_bound(stand_in=stand_in), progress)
         attempts = search.run(changes, proposer)
 
-    warnings += [GENERATED_CODE_WARNING, *proposer.warnings] if proposer else []
+    warnings += [Warn.GENERATED_CODE(), *proposer.warnings] if proposer else []
     evolution = Evolution(
         source=checkout,
         build_command=build,
@@ -92,11 +98,11 @@ def evolve(
         flags=tuple(server_flags(express(layout), setup.build)),
         gates=gates,
         attempts=attempts,
-        warnings=(*warnings, *[_STAND_IN_WARNING] * stand_in),
+        warnings=(*warnings, Warn.RANDOM_WEIGHTS()) if stand_in else tuple(warnings),
         seconds=time.monotonic() - started,
         folder=folder,
     )
-    save(evolution)
+    save(evolution, evolution_json(evolution))
     return evolution
 
 
@@ -116,10 +122,11 @@ def _check_readiness(checkout: Path, changes: list[Change], proposing: Proposing
 
 def _check_flags(flags: FlagsLike) -> None:
     """The family is not known before the build, so only what neither takes is refused."""
+    usual = Build()
     try:
-        read_flags(flags, Build())
+        read_flags(flags, usual)
     except InputError:
-        read_flags(flags, Build("ik_llama.cpp", "ik"))
+        read_flags(flags, newest_build(other_family(usual.family)))
 
 
 def _layout(

@@ -1,13 +1,15 @@
 """Tables and logs into the store, where they calibrate their machine."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from llamaplan.basics.text import printable, read_text
-from llamaplan.calibration.cases import flash_is_default
 from llamaplan.cost import Setup, resolve
+from llamaplan.dialects import split_words, traits_of
+from llamaplan.dialects.signs import family_needed
+from llamaplan.dialects.versions import flash_is_default
 from llamaplan.domain import (
     Build,
     InputError,
@@ -19,8 +21,7 @@ from llamaplan.domain import (
     Run,
     Settings,
 )
-from llamaplan.flags import split_words
-from llamaplan.importing import MAX_IMPORT_BYTES, Reading, Series, Skipped, read_results
+from llamaplan.importing import MAX_IMPORT_BYTES, Reading, Skipped, StatedSeries, read_results
 from llamaplan.importing.builds import choose_build, has_version
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.identity import keyed_points
@@ -32,15 +33,17 @@ from llamaplan.importing.machines import (
     used_no_gpu,
 )
 from llamaplan.importing.models import ModelChoice, catalogue_entry, has_several_quants
+from llamaplan.importing.results import Imported, Missing
 from llamaplan.machine import summary
 from llamaplan.model import list_quants, load_model, with_quant
 from llamaplan.model.specs import parse_spec
 from llamaplan.store import Store, digest
-from llamaplan.workflows.given_flags import FlagsLike
-from llamaplan.workflows.setups import (
+from llamaplan.workflows.support.given_flags import FlagsLike
+from llamaplan.workflows.support.setups import (
     EngineLike,
     ModelLike,
     as_model,
+    check_machine,
     check_readable,
     given_build,
     installed_build,
@@ -53,21 +56,6 @@ _TELLING_GAPS = {
         ("ram", "ram.speed_mts", "ram.channels"), ("the RAM's speed and channels", "--ram")
     ),
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Missing:
-    what: str
-    option: str  # that supplies it
-
-
-@dataclass(frozen=True, slots=True)
-class Imported:
-    added: tuple[Measurement, ...]
-    already_stored: tuple[Measurement, ...]  # each with only the points that the text repeats
-    skipped: tuple[Skipped, ...]
-    missing: tuple[Missing, ...]
-    notes: tuple[str, ...]
 
 
 def import_results(
@@ -85,6 +73,7 @@ def import_results(
     """
     if isinstance(source, Path):
         source = read_text(source, what="file to import", limit_bytes=MAX_IMPORT_BYTES)
+    check_machine(machine)
     build = given_build(engine)
     words = split_words(flags) if isinstance(flags, str) else flags
     reading = read_results(source, family=build.family if build else None, flags=words)
@@ -130,14 +119,15 @@ class _Import:
                 continue
             self.notes += [note] if note else []
             if not has_version(build):
-                option = "--engine FOLDER" + ("" if build.is_ik else " or llama.cpp@BUILD")
+                is_numbered = traits_of(build).has_build_numbers
+                option = "--engine FOLDER" + (f" or {build.family}@BUILD" if is_numbered else "")
                 self.missing.append(Missing("the engine's version; the newest is assumed", option))
             if not series.has_flags:
                 self.missing.append(Missing("the command; defaults fill its gaps", "-- FLAGS"))
             run = Run("ok", series.points)
             yield Measurement(ModelInfo.of(model), machine, build, settings, run, "import"), model
 
-    def _model_choice(self, series: Series) -> ModelChoice:
+    def _model_choice(self, series: StatedSeries) -> ModelChoice:
         name = self.model or series.model.spec
         if not name:
             entry = catalogue_entry(series.model)
@@ -155,7 +145,7 @@ class _Import:
             has_several_quants(other.model for other in self.series),
         )
 
-    def _machine(self, series: Series) -> Machine:
+    def _machine(self, series: StatedSeries) -> Machine:
         if self.machine is None and not series.hardware.is_described:
             machine = self.local_machine
             if cause := contradiction(series, machine):
@@ -177,10 +167,8 @@ class _Import:
             self.missing.append(Missing("the GPU that --n-cpu-moe suggests", "--gpu"))
         return machine
 
-    def _build(self, series: Series, model: Model, machine: Machine) -> Build:
-        stated = series.build
-        if stated.family is None and model.ik_only_types:
-            stated = replace(stated, family="ik_llama.cpp")
+    def _build(self, series: StatedSeries, model: Model, machine: Machine) -> Build:
+        stated = replace(series.build, family=series.build.family or family_needed(model))
         could_be_installed = machine.is_local and (stated.number or stated.commit)
         build = choose_build(stated, self.build, installed_build() if could_be_installed else None)
         if self.build and has_version(self.build) and build != self.build:
@@ -193,7 +181,7 @@ def _names_a_quant(spec: str) -> bool:
     return bool(quant) or (kind == "path" and len(list_quants(spec)) == 1)
 
 
-def _settings(series: Series, machine: Machine, build: Build) -> Settings:
+def _settings(series: StatedSeries, machine: Machine, build: Build) -> Settings:
     settings = series.settings
     if settings.flash_attention is None and not flash_is_default(build, series.tool):
         settings = replace(settings, flash_attention=False)

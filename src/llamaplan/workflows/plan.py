@@ -8,6 +8,7 @@ from pathlib import Path
 from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, memory_of
+from llamaplan.dialects.signs import unreadable_types
 from llamaplan.domain import (
     DoesNotFitError,
     EngineError,
@@ -15,20 +16,25 @@ from llamaplan.domain import (
     InputError,
     Machine,
     Prediction,
-    Workload,
 )
-from llamaplan.engine import can_dry_run, dry_run
+from llamaplan.engine import can_dry_run, dry_run, tools_of
 from llamaplan.model import catalogue_names, write_stand_in
-from llamaplan.model.catalogue import catalogue_quants, load_from_catalogue
-from llamaplan.planning import Brief, Plan, Space, best_plan, reasons_for
+from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
+from llamaplan.planning import Plan, PlanTask, Space, best_plan, reasons_for
 from llamaplan.planning.advice import load_blockers
-from llamaplan.planning.brief import DEFAULT_MARGIN_MIB
 from llamaplan.planning.planner import anything_fits
-from llamaplan.workflows.briefs import brief_for
-from llamaplan.workflows.given_flags import FlagsLike, own_model_words, read_flags
-from llamaplan.workflows.predictions import prediction_of
-from llamaplan.workflows.predictors import predictor_for
-from llamaplan.workflows.setups import EngineLike, ModelLike, setup_for_predicting, with_companions
+from llamaplan.planning.task import DEFAULT_MARGIN_MIB
+from llamaplan.workflows.support.given_flags import FlagsLike, own_model_words, read_flags
+from llamaplan.workflows.support.plan_tasks import task_for
+from llamaplan.workflows.support.predictions import prediction_of
+from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.setups import (
+    EngineLike,
+    ModelLike,
+    WorkloadLike,
+    setup_for_predicting,
+    with_companions,
+)
 
 
 def plan(
@@ -37,7 +43,7 @@ def plan(
     *,
     machine: Machine | None = None,
     engine: EngineLike = None,
-    workload: Workload | None = None,
+    workload: WorkloadLike = None,
     goal: Goal = "request",
     lowest_kv: str = "q8_0",
     margin_mib: int = DEFAULT_MARGIN_MIB,
@@ -51,9 +57,9 @@ def plan(
     given = read_flags(flags, setup.build)
     setup, missing = with_companions(setup, given.flags.settings)
     predictor = predictor_for(setup)
-    brief = brief_for(setup, predictor, given.flags, workload, goal, lowest_kv, margin_mib)
-    found, checked = checked_plan(brief)
-    prediction = told(found, predictor, own_model_words(setup, given))
+    task = task_for(setup, predictor, given.flags, workload, goal, lowest_kv, margin_mib)
+    found, checked = checked_plan(task)
+    prediction = plan_prediction(found, predictor, own_model_words(setup, given))
     return replace(
         prediction,
         warnings=(*given.warnings, *missing, *prediction.warnings),
@@ -61,31 +67,31 @@ def plan(
     )
 
 
-def told(
+def plan_prediction(
     found: Plan, predictor: Predictor, model_words: tuple[str, str] | None = None
 ) -> Prediction:
-    prediction = prediction_of(found.layout, found.space.brief.request, predictor, model_words)
+    prediction = prediction_of(found.layout, found.space.task.request, predictor, model_words)
     return replace(prediction, reasons=reasons_for(found))
 
 
-def checked_plan(brief: Brief) -> tuple[Plan, list[str]]:
+def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     """Planned again with a wider margin if the engine's dry run needs more than was counted."""
     try:
-        found = best_plan(Space(brief))
+        found = best_plan(Space(task))
     except DoesNotFitError as error:
-        raise DoesNotFitError(f"{error}{_smaller_quant(brief)}") from None
+        raise DoesNotFitError(f"{error}{_smaller_quant(task)}") from None
     if blocker := next(load_blockers(found.layout), None):
         raise InputError(blocker)
-    setup = brief.setup
+    setup = task.setup
     is_remote = bool(found.layout.settings.rpc_servers)  # planning reaches no other host
-    # ik's dry run really allocates, which is worth its time only where a GPU can overflow.
-    is_needless = setup.build.is_ik and not found.layout.placement.sites
+    # A dry run that really allocates is worth its time only where a GPU can overflow.
+    is_needless = tools_of(setup.build).DRY_RUN_ALLOCATES and not found.layout.placement.sites
     if not setup.machine.is_local or not can_dry_run(setup.build) or is_remote or is_needless:
         return found, []
     try:
         excess_mib = dry_run_excess_mib(found.layout)
-        if excess_mib > brief.margin_mib / 4:
-            found = best_plan(Space(replace(brief, margin_mib=brief.margin_mib + excess_mib)))
+        if excess_mib > task.margin_mib / 4:
+            found = best_plan(Space(replace(task, margin_mib=task.margin_mib + excess_mib)))
             return found, [
                 f"The engine's dry run needs {excess_mib:.0f} MiB more than predicted, so the "
                 "plan leaves that much more free."
@@ -101,7 +107,8 @@ def dry_run_excess_mib(layout: Layout) -> float:
     with tempfile.TemporaryDirectory(prefix="llamaplan-") as scratch:
         path = model.path or write_stand_in(model, Path(scratch) / "sparse.gguf", filled=False)
         theirs = {row.device: row for row in dry_run(layout.setup.build, path, layout.settings)}
-    *gpus, host = memory_of(layout)
+    memory = memory_of(layout)
+    gpus, host = memory.gpus, memory.host
     excesses = [
         theirs[row.device].total_mib - row.weights_mib - row.context_mib - row.compute_mib
         for row in gpus
@@ -112,9 +119,9 @@ def dry_run_excess_mib(layout: Layout) -> float:
     return max([*excesses, on_host - host.weights_mib - host.context_mib - host.spare_mib, 0.0])
 
 
-def _smaller_quant(brief: Brief) -> str:
+def _smaller_quant(task: PlanTask) -> str:
     """From the catalogue alone: a Hub repo would cost a download of every header."""
-    setup, machine = brief.setup, brief.setup.machine
+    setup, machine = task.setup, task.setup.machine
     if setup.model.type_source == "header" or setup.model.name not in catalogue_names():
         return ""
     quants = catalogue_quants(setup.model.name)
@@ -125,22 +132,22 @@ def _smaller_quant(brief: Brief) -> str:
     )
     for quant in reversed(quants[:count]):
         smaller = load_from_catalogue(setup.model.name, quant)
-        foreign = smaller.mainline_only_types if setup.build.is_ik else smaller.ik_only_types
-        if not foreign and anything_fits(replace(brief, setup=replace(setup, model=smaller))):
+        foreign = unreadable_types(smaller, setup.build.family)
+        if not foreign and anything_fits(replace(task, setup=replace(setup, model=smaller))):
             return f" The largest quant that fits as it is: {smaller.label}."
     return ""
 
 
 def _remote_notes(found: Plan) -> list[str]:
-    brief = found.space.brief
-    machine = brief.setup.machine
-    if not any(gpu.address for gpu in machine.gpus) or brief.held.rpc_servers:
+    task = found.space.task
+    machine = task.setup.machine
+    if not any(gpu.address for gpu in machine.gpus) or task.held.rpc_servers:
         return []
     if not found.layout.settings.rpc_servers:
         return ["The extra host does not help: this plan is faster without it."]
     alone = replace(machine, gpus=tuple(gpu for gpu in machine.gpus if not gpu.address))
     try:
-        without = best_plan(Space(replace(brief, setup=replace(brief.setup, machine=alone))))
+        without = best_plan(Space(replace(task, setup=replace(task.setup, machine=alone))))
     except DoesNotFitError:
         return ["The extra host helps: without it, the model does not fit."]
     gain = without.space.cost(without.layout) / found.space.cost(found.layout)

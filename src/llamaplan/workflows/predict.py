@@ -4,21 +4,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from llamaplan.cost import Layout, Setup, resolve
+from llamaplan.dialects import Command, parse_command
 from llamaplan.domain import InputError, Machine, Prediction, Request, Workload
-from llamaplan.flags import Command, parse_command
 from llamaplan.planning.rule_checks import rule_notes
-from llamaplan.workflows.given_flags import (
+from llamaplan.workflows.support.given_flags import (
     FlagsLike,
-    Given,
+    GivenFlags,
     own_model_words,
     read_command,
     read_flags,
 )
-from llamaplan.workflows.predictions import prediction_of
-from llamaplan.workflows.predictors import predictor_for
-from llamaplan.workflows.setups import (
+from llamaplan.workflows.support.predictions import prediction_of
+from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.setups import (
     EngineLike,
     ModelLike,
+    WorkloadLike,
+    as_workload,
     installed_build,
     setup_for_predicting,
     with_companions,
@@ -32,7 +34,7 @@ def predict(
     command: str | None = None,
     machine: Machine | None = None,
     engine: EngineLike = None,
-    workload: Workload | None = None,
+    workload: WorkloadLike = None,
 ) -> Prediction:
     """What llama-server would do with these flags, or with a whole pasted command.
 
@@ -50,7 +52,7 @@ def read_setup(
     command: str | None,
     machine: Machine | None,
     engine: EngineLike,
-) -> tuple[Setup, Given]:
+) -> tuple[Setup, GivenFlags]:
     if command is not None and flags:
         raise InputError("Both --command and flags after -- were given. Give one of them.")
     pasted = None if command is None else parse_command(command)
@@ -58,9 +60,9 @@ def read_setup(
         installed = installed_build() if machine is None or machine.is_local else None
         engine = installed if installed and installed.family == pasted.family else pasted.family
     setup = setup_for_predicting(model or _model_in(pasted), machine, engine)
-    return setup, read_flags(flags, setup.build) if command is None else read_command(
-        command, setup.build
-    )
+    if command is None:
+        return setup, read_flags(flags, setup.build)
+    return setup, read_command(command, setup.build)
 
 
 def _model_in(pasted: Command | None) -> str:
@@ -77,8 +79,8 @@ def _model_in(pasted: Command | None) -> str:
     return name
 
 
-def predict_given(setup: Setup, given: Given, workload: Workload | None) -> Prediction:
-    workload = workload or Workload()
+def predict_given(setup: Setup, given: GivenFlags, workload: WorkloadLike) -> Prediction:
+    workload = as_workload(workload)
     settings = given.flags.settings
     if settings.context is None and workload.context is not None:
         settings = replace(settings, context=workload.context)
@@ -104,4 +106,5 @@ def request_for(layout: Layout, workload: Workload) -> Request:
 def _extra_notes(layout: Layout) -> list[str]:
     names = [word.partition("=")[0] for word in layout.settings.extra if word.startswith("-")]
     names = [name for name in names if not name[1:2].isdigit()]
-    return [f"Passed through, with no effect on the prediction: {' '.join(names)}."] * bool(names)
+    note = f"Passed through, with no effect on the prediction: {' '.join(names)}."
+    return [note] if names else []

@@ -10,6 +10,7 @@ from llamaplan.calibration.local import SIGMAS_IN_80_PERCENT, Predictor
 from llamaplan.calibration.slices import Slice, choose_slice
 from llamaplan.cost import Layout, Setup, Timing, express, resolve
 from llamaplan.domain import (
+    CodedWarning,
     DoesNotFitError,
     EngineError,
     Machine,
@@ -21,6 +22,7 @@ from llamaplan.domain import (
     Run,
     Settings,
     Speed,
+    Warn,
     Workload,
 )
 from llamaplan.engine import EngineRunner, exclusive_scratch
@@ -28,17 +30,30 @@ from llamaplan.engine.durations import (
     affordable,
     all_probes,
     load_seconds,
+    longest_and_shortest,
     run_seconds,
-    shorter_requests,
 )
 from llamaplan.planning import Space, best_plan
-from llamaplan.workflows.briefs import brief_for
-from llamaplan.workflows.given_flags import FlagsLike, Given, read_flags
-from llamaplan.workflows.measuring import file_to_run, record, slice_room_bytes, warn_beforehand
 from llamaplan.workflows.predict import request_for
-from llamaplan.workflows.predictions import prediction_of, with_speed
-from llamaplan.workflows.predictors import predictor_for
-from llamaplan.workflows.setups import EngineLike, ModelLike, setup_for_running, with_companions
+from llamaplan.workflows.results import saving
+from llamaplan.workflows.support.given_flags import FlagsLike, GivenFlags, read_flags
+from llamaplan.workflows.support.measuring import (
+    file_to_run,
+    record,
+    slice_room_bytes,
+    warn_beforehand,
+)
+from llamaplan.workflows.support.plan_tasks import task_for
+from llamaplan.workflows.support.predictions import prediction_of, with_speed
+from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.setups import (
+    EngineLike,
+    ModelLike,
+    WorkloadLike,
+    as_workload,
+    setup_for_running,
+    with_companions,
+)
 
 _REPETITIONS, _MOST_REPETITIONS = 3, 12
 _MEASURING_S = 75.0  # what lengths that the user leaves open are cut to
@@ -54,27 +69,28 @@ def rehearse(
     *,
     machine: Machine | None = None,
     engine: EngineLike = None,
-    workload: Workload | None = None,
+    workload: WorkloadLike = None,
     install: bool = True,
     progress: Progress = silent,
 ) -> Prediction:
     """With the given flags, or else a plan; where nothing fits, on the CPU alone."""
     setup = setup_for_running(model, machine, engine, install=install, progress=progress)
-    given, workload = read_flags(flags, setup.build), workload or Workload()
+    given, workload = read_flags(flags, setup.build), as_workload(workload)
     setup, missing = with_companions(setup, given.flags.settings)
     predictor = predictor_for(setup)
     layout, unplanned = _layout(setup, given, predictor, workload)
     with exclusive_scratch(progress) as scratch:
         piece = choose_slice(setup.model, slice_room_bytes(scratch, setup.machine.ram.size_gib))
         small = piece.layout(layout)
-        spoilers = warn_beforehand([small], progress)
+        warnings = warn_beforehand([small], progress)
         runner = EngineRunner(
             {piece.model: file_to_run(piece.model, scratch, progress, stand_in=True)}
         )
         timing = Timing(small, predictor.rates)
         wanted = request_for(layout, workload)
         request, run = _measure(runner, timing, wanted, workload, progress)
-    record(small, run, "rehearse", stand_in=True)
+    with saving(warnings):
+        record(small, run, "rehearse", stand_in=True)
     prediction = prediction_of(layout, request, predictor)
     points = {
         (p.probe.test, p.probe.depth): piece.scaled(layout, predictor.rates, p) for p in run.points
@@ -90,32 +106,31 @@ def rehearse(
     return replace(
         with_speed(prediction, speed),
         warnings=tuple(
-            dict.fromkeys((*unplanned, *given.warnings, *missing, *spoilers, *prediction.warnings))
+            dict.fromkeys((*unplanned, *given.warnings, *missing, *warnings, *prediction.warnings))
         ),
         notes=(*_notes(piece, wanted, request, len(run.points[0].samples_tps)), *prediction.notes),
     )
 
 
 def _layout(
-    setup: Setup, given: Given, predictor: Predictor, workload: Workload
-) -> tuple[Layout, list[str]]:
+    setup: Setup, given: GivenFlags, predictor: Predictor, workload: Workload
+) -> tuple[Layout, list[CodedWarning]]:
     settings = given.flags.settings
     if given.flags.given:
         return resolve(setup, replace(settings, context=settings.context or workload.context)), []
-    brief = brief_for(setup, predictor, given.flags, workload, "request")
+    task = task_for(setup, predictor, given.flags, workload, "request")
     try:
-        return best_plan(Space(brief)).layout, []
+        return best_plan(Space(task)).layout, []
     except DoesNotFitError as error:
         on_cpu = Settings(
-            context=brief.request.context,
+            context=task.request.context,
             slots=1,
             devices=(),
             threads=setup.machine.cpu.performance_cores or None,
             flash_attention=True,
         )
-        note = f"{error} So the CPU-only placement was rehearsed, as if there were that much RAM."
         layout = resolve(setup, on_cpu)
-        return replace(layout, settings=express(layout)), [note]
+        return replace(layout, settings=express(layout)), [Warn.REHEARSED_ON_CPU(problem=error)]
 
 
 def _measure(
@@ -133,7 +148,7 @@ def _measure(
             )
         return ran
 
-    capped, *_, shortest = [*shorter_requests(wanted)] * 2
+    capped, shortest = longest_and_shortest(wanted)
     progress(Update("A first short run of the slice"))
     pilot = run(all_probes(shortest), 1, load_s + run_seconds(timing.seconds, all_probes(shortest)))
     slowness = {
@@ -164,7 +179,7 @@ def _rate(point: Point, piece: Slice, ceiling: float | None) -> Rate:
     tps = median(point.samples_tps)
     scatter = (point.sd_tps or 0) / tps / sqrt(len(point.samples_tps))
     thin = _THIN_SLICE_ERROR / len(piece.blocks)
-    sigma = hypot(_SLICE_ERROR, thin, scatter, _FEWER_EXPERTS_ERROR * bool(piece.expert_count))
+    sigma = hypot(_SLICE_ERROR, thin, scatter, _FEWER_EXPERTS_ERROR if piece.expert_count else 0)
     width = exp(SIGMAS_IN_80_PERCENT * sigma)
     return Rate(tps, tps / width, tps * width, "rehearsed", ceiling)
 

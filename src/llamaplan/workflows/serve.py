@@ -6,42 +6,43 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 from llamaplan.basics.progress import Progress, silent
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Setup, memory_of, resolve
-from llamaplan.domain import InputError, Machine, Model, Prediction, Tuning, Workload
+from llamaplan.dialects import Flags, environment, flag_groups, flag_name, server_flags
+from llamaplan.dialects.passthrough import KEY_FLAGS, KEY_VARIABLE
+from llamaplan.domain import (
+    CodedWarning,
+    InputError,
+    Machine,
+    Model,
+    Serving,
+    Tuning,
+    Warn,
+    Workload,
+)
 from llamaplan.engine import tool
-from llamaplan.flags import Flags, environment, flag_groups, server_flags
 from llamaplan.machine import machine_key, summary
-from llamaplan.planning.brief import DEFAULT_MARGIN_MIB
+from llamaplan.planning.goals import speed_score
+from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.store import Store, build_key
-from llamaplan.workflows.commands import missing_file_warnings, model_flags
-from llamaplan.workflows.given_flags import FlagsLike, read_flags
 from llamaplan.workflows.plan import plan
-from llamaplan.workflows.setups import EngineLike, ModelLike, setup_for_running
+from llamaplan.workflows.support.commands import missing_file_warnings, model_flags
+from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.support.setups import (
+    EngineLike,
+    ModelLike,
+    WorkloadLike,
+    as_workload,
+    setup_for_running,
+)
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8080
 _VRAM_DRIFT_MIB = 128  # a desktop's own use wanders by about this much
-
-
-@dataclass(frozen=True, slots=True)
-class Serving:
-    command: tuple[str, ...]
-    environment: tuple[tuple[str, str], ...]
-    host: str
-    port: int
-    basis: Prediction  # the tuning's winner, or the plan
-    tuning_id: str | None
-    passed_over: tuple[str, ...]  # why each stored tuning of this model is not used
-    warnings: tuple[str, ...]
-
-    @property
-    def url(self) -> str:
-        return f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
 
 def serve(
@@ -50,7 +51,7 @@ def serve(
     *,
     machine: Machine | None = None,
     engine: EngineLike = None,
-    workload: Workload | None = None,
+    workload: WorkloadLike = None,
     host: str = LOOPBACK,
     port: int = DEFAULT_PORT,
     install: bool = True,
@@ -67,7 +68,7 @@ def serve(
     own = _by_flag(given.flags.settings.extra)
     host, port = _address(own, host, port)
 
-    tuning, passed_over = _best_tuning(setup, given.flags, workload or Workload())
+    tuning, passed_over = _best_tuning(setup, given.flags, as_workload(workload))
     if tuning:
         basis, warnings = tuning.winner, given.warnings
     else:
@@ -158,13 +159,8 @@ def _best_tuning(
     # Only runs of one request and goal can be ranked by speed. Ties go to the newest.
     lead = max(usable, key=closeness)
     job = lead.winner.request, lead.goal, lead.stand_in
-    return min((t for t in usable if (t.winner.request, t.goal, t.stand_in) == job), key=_cost), ()
-
-
-def _cost(tuning: Tuning) -> float:
-    speed = tuning.winner.speed[-1]
-    by_goal = {"pp": 1 / speed.pp.tps, "tg": 1 / speed.tg.tps}
-    return by_goal.get(tuning.goal, tuning.winner.request_s)
+    rivals = [t for t in usable if (t.winner.request, t.goal, t.stand_in) == job]
+    return max(rivals, key=lambda t: speed_score(t.winner, t.goal)), ()
 
 
 def _is_of(tuning: Tuning, model: Model) -> bool:
@@ -178,7 +174,7 @@ def _changes(tuning: Tuning, created: str, now: Setup) -> Iterator[str]:
     """What is no longer as it was when the tuning ran. Each test relies on those before it."""
     then = tuning.winner
     if build_key(then.build) != build_key(now.build):
-        other = "another build of " * (then.build.label == now.build.label)
+        other = "another build of " if then.build.label == now.build.label else ""
         yield f"it ran on {other}{then.build.label}, and the engine is now {now.build.label}"
     if machine_key(then.machine) != machine_key(now.machine):
         yield f"the machine has changed since it ran on {summary(then.machine)}"
@@ -188,7 +184,7 @@ def _changes(tuning: Tuning, created: str, now: Setup) -> Iterator[str]:
     if not tuning.stand_in and now.model.path and now.model.path.stat().st_mtime > finished_s:
         yield "the model file was written after it ran"
     before, after = (
-        memory_of(resolve(replace(now, machine=machine), then.settings))[:-1]
+        memory_of(resolve(replace(now, machine=machine), then.settings)).gpus
         for machine in (then.machine, now.machine)
     )
     for old, new in zip(before, after, strict=True):
@@ -210,14 +206,14 @@ def _misfits(tuning: Tuning, flags: Flags, workload: Workload) -> Iterator[str]:
             yield f"your flags change its {field.replace('_', ' ')}"
 
 
-def _cautions(model: Model, host: str, command: tuple[str, ...]) -> Iterator[str]:
-    has_key = "LLAMA_API_KEY" in os.environ or any(w.startswith("--api-key") for w in command)
+def _cautions(model: Model, host: str, command: tuple[str, ...]) -> Iterator[CodedWarning]:
+    has_key = KEY_VARIABLE in os.environ or any(flag_name(w) in KEY_FLAGS for w in command)
     if not (has_key or _is_loopback(host)):
-        yield f"Whoever can reach {host} can use the server. Add `-- --api-key KEY` to guard it."
+        yield Warn.SERVER_UNGUARDED(host=host)
     if model.path is None:
-        yield f"The server first downloads {model.hf_ref}, unless it already has."
+        yield Warn.SERVER_DOWNLOADS(source=model.hf_ref)
     if hidden := sorted(name for name in os.environ if name.startswith("LLAMA_ARG_")):
-        yield f"The server also reads {', '.join(hidden)}, which these settings do not count on."
+        yield Warn.HIDDEN_FLAGS(variables=", ".join(hidden))
 
 
 def _is_loopback(host: str) -> bool:

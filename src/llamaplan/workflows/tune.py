@@ -4,20 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.chat import chat_endpoint
 from llamaplan.basics.progress import Progress, silent
 from llamaplan.basics.text import read_text
-from llamaplan.domain import Goal, InputError, Machine, Test, Tuning, Workload
+from llamaplan.domain import Goal, InputError, Machine, Test, Tuning
 from llamaplan.engine import exclusive_scratch
 from llamaplan.tuning.confirmation import Confirmation
 from llamaplan.tuning.objective import Floor
 from llamaplan.tuning.proposer import ChatProposer
 from llamaplan.tuning.search import DEFAULT_RUNS
-from llamaplan.workflows.given_flags import FlagsLike
-from llamaplan.workflows.measuring import require_weights
-from llamaplan.workflows.setups import EngineLike, ModelLike, as_model, setup_for_running
-from llamaplan.workflows.tuning_job import Job, start_search
-from llamaplan.workflows.tuning_result import tuning_of
+from llamaplan.workflows.support.given_flags import FlagsLike
+from llamaplan.workflows.support.measuring import require_weights
+from llamaplan.workflows.support.setups import (
+    EngineLike,
+    ModelLike,
+    WorkloadLike,
+    as_model,
+    as_workload,
+    setup_for_running,
+)
+from llamaplan.workflows.support.tuning_job import Job, start_search
+from llamaplan.workflows.support.tuning_result import tuning_of
 
 _MAX_PROMPT_BYTES = 32 * 2**20
 
@@ -50,7 +58,7 @@ def tune(
     *,
     machine: Machine | None = None,
     engine: EngineLike | Sequence[EngineLike] = None,
-    workload: Workload | None = None,
+    workload: WorkloadLike = None,
     goal: Goal = "request",
     search: SearchOptions | None = None,
     stand_in: bool = False,
@@ -64,28 +72,32 @@ def tune(
     options, loaded = search or SearchOptions(), as_model(model)
     require_weights(loaded, stand_in=stand_in)
     text = _prompt_text(options.prompt_file)
-    engines = (
-        list(engine) if isinstance(engine, Sequence) and not isinstance(engine, str) else [engine]
-    )
+    engines = one_or_many(engine)
     setups = [
         setup_for_running(loaded, machine, one, install=install, progress=progress)
         for one in engines or [None]
     ]
     wanted: dict[Test, Floor | None] = {"pp": options.min_pp, "tg": options.min_tg}
     job = Job(
-        tuple(setups),
-        flags,
-        workload or Workload(),
-        goal,
-        options.lowest_kv,
-        options.baseline,
-        {test: floor for test, floor in wanted.items() if floor is not None},
-        stand_in,
+        setups=tuple(setups),
+        flags=flags,
+        workload=as_workload(workload),
+        goal=goal,
+        lowest_kv=options.lowest_kv,
+        baseline=options.baseline,
+        floors={test: floor for test, floor in wanted.items() if floor is not None},
+        stand_in=stand_in,
+        text=text,
     )
     proposer = ChatProposer(options.proposer) if options.proposer else None
     with exclusive_scratch(progress) as scratch:
         started = start_search(
-            job, options.budget_s, options.seed, options.resume, scratch, text, progress
+            job,
+            scratch,
+            progress,
+            budget_s=options.budget_s,
+            seed=options.seed,
+            resume=options.resume,
         )
         started.search.most_runs, started.search.proposer = options.runs, proposer
         confirmation = Confirmation(started.search)
@@ -105,7 +117,7 @@ def tune(
 def _prompt_text(path: Path | None) -> str | None:
     if path is None:
         return None
-    text = read_text(path, what="prompt file", limit_bytes=_MAX_PROMPT_BYTES)
+    text = read_text(Path(path), what="prompt file", limit_bytes=_MAX_PROMPT_BYTES)
     if not text.strip():
         raise InputError(f"The prompt file {path} is empty. Give one with real prose or code.")
     return text

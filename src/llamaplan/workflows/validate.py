@@ -7,7 +7,7 @@ from llamaplan.calibration.corpus_fit import cross_validate
 from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
 from llamaplan.calibration.validation import Validation, check
 from llamaplan.cost import shipped
-from llamaplan.domain import InputError
+from llamaplan.domain import InputError, Warn
 
 
 def validate(corpus: str | Path | None = None) -> Validation:
@@ -21,7 +21,7 @@ def validate(corpus: str | Path | None = None) -> Validation:
         try:
             case = case_of(report)
         except InputError as error:
-            warnings.append(f"{report.id} was left out. {error}")
+            warnings.append(Warn.REPORT_LEFT_OUT(id=report.id, error=error))
             continue
         warnings += case.warnings
         setups.append(check(report, case, shipped()))

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from llamaplan.basics.text import printable
 from llamaplan.domain import Cpu, Machine, Ram
-from llamaplan.machine.cpu_catalogue import Chip, find_chip
-from llamaplan.machine.cpus import CpuSpec, build_cpu, parse_cpu, with_cores
+from llamaplan.machine.assembly.parts import Part, Parts, assemble
+from llamaplan.machine.catalogue.cpus import Chip, find_chip
 from llamaplan.machine.detection.devices import ListedDevice, detect_gpus
 from llamaplan.machine.detection.facts import HostFacts
 from llamaplan.machine.detection.linux import read_linux
-from llamaplan.machine.parts import Part, Parts, assemble
-from llamaplan.machine.ram import build_ram
+from llamaplan.machine.text.cpus import CpuSpec, build_cpu, parse_cpu, with_cores
+from llamaplan.machine.text.ram import build_ram
 
 _BITS_WITHOUT_AVX512 = 512
 

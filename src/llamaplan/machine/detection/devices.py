@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from llamaplan.basics.text import printable
 from llamaplan.domain import Backend, Cpu, Device, Ram
-from llamaplan.machine.cpu_catalogue import find_chip
+from llamaplan.machine.assembly.devices import build_gpu, connect
+from llamaplan.machine.assembly.parts import WHOLE, Part
+from llamaplan.machine.catalogue.cpus import find_chip
+from llamaplan.machine.catalogue.gpus import find_card
 from llamaplan.machine.detection import nvml
-from llamaplan.machine.gpu_catalogue import find_card
-from llamaplan.machine.gpu_text import BACKEND_BY_WORD, GpuSpec
-from llamaplan.machine.gpus import build_gpu, connect
 from llamaplan.machine.links import Pcie
-from llamaplan.machine.parts import WHOLE, Part
+from llamaplan.machine.text.gpus import BACKEND_BY_WORD, GpuSpec
 
 # Drivers give many integrated GPUs no model's name. These listed ones stand in.
 _NAMELESS = {

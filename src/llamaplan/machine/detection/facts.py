@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llamaplan.domain import VectorIsa
-from llamaplan.machine.ram import RamSpec
+from llamaplan.machine.text.ram import RamSpec
 
 
 @dataclass(frozen=True, slots=True)

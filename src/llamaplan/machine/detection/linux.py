@@ -7,7 +7,7 @@ from pathlib import Path
 from llamaplan.domain import InputError, VectorIsa
 from llamaplan.machine.detection import cgroups
 from llamaplan.machine.detection.facts import HostFacts, read_system_file
-from llamaplan.machine.ram import RamSpec, parse_ram
+from llamaplan.machine.text.ram import RamSpec, parse_ram
 
 _ISA_BY_FLAG: dict[str, VectorIsa] = {  # the widest first
     "amx_int8": "amx",

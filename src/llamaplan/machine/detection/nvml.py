@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llamaplan.basics.sizes import MIB
-from llamaplan.machine.gpu_catalogue import find_card
+from llamaplan.machine.catalogue.gpus import find_card
 from llamaplan.machine.links import Pcie
 
 

@@ -63,7 +63,7 @@ def _text(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    fence, pad = _fence(text, 1), " " * ("`" in text)
+    fence, pad = _fence(text, 1), " " if "`" in text else ""
     return f"{fence}{pad}{printable(text)}{pad}{fence}"
 
 

@@ -11,7 +11,7 @@ from llamaplan.basics.progress import Progress, Update
 from llamaplan.basics.sizes import GIB, MIB
 from llamaplan.domain import InputError, ModelInfo
 from llamaplan.model import load_model
-from llamaplan.model.file_names import shard_names
+from llamaplan.model.gguf.file_names import shard_names
 from llamaplan.report.documents.blocks import Fact
 from llamaplan.report.documents.privacy import Redactor
 from llamaplan.store import digest

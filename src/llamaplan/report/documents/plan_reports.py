@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
+from llamaplan.dialects import shell_line
 from llamaplan.domain import Comparison, ComparisonRow, Prediction, Rate
-from llamaplan.flags import shell_line
 from llamaplan.report.documents import sections
 from llamaplan.report.documents.blocks import (
     Block,
@@ -21,7 +21,7 @@ from llamaplan.report.documents.blocks import (
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.sections import evidence_of, ranged
 from llamaplan.report.documents.setup_facts import setup_facts
-from llamaplan.report.layout import speed
+from llamaplan.report.terminal.layout import speed
 
 _RANGES = "Tokens a second, each with its 80% interval."
 _EVIDENCE = {

@@ -9,18 +9,16 @@ from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-T = TypeVar("T")
-HIDDEN = "REDACTED"
-_KEY_FLAG = r"(?:--api[-_]key|-hft|--hf[-_]token)"
-_KEY_VARIABLE = re.compile(r"(?i)KEY|TOKEN(?!S|IZ)|SECRET|PASS(?:W|$)|CREDENTIAL|AUTH")
-_PATH_START = r"(?:~[\w.-]*[/\\]|\.{1,2}[/\\]|[A-Za-z]:[/\\]|\\\\|/)"
-_KEYS_IN_TEXT = (
-    (re.compile(rf"(?i)(?<![\w-])({_KEY_FLAG}[ =]+|Bearer )(?:'[^']*'|\"[^\"]*\"|\S+)"), r"\1"),
-    (re.compile(r"\b([A-Z_]{0,40}(?:KEY|TOKEN|SECRET|PASSWORD)=)\S+"), r"\1"),
-    (re.compile(r"\b(?:hf_|sk-|ghp_)[A-Za-z0-9_-]{20,}"), ""),
-    (re.compile(r"(://)[^\s/]+(?=@)"), r"\1"),
-    (re.compile(r"(://[^\s?]+\?)[^\s'\"]+"), r"\1"),  # a signed address has its key in the query
+from llamaplan.dialects.passthrough import (
+    HIDDEN,
+    hide_secrets,
+    is_secret_flag,
+    is_secret_variable,
+    secrets_in,
 )
+
+T = TypeVar("T")
+_PATH_START = r"(?:~[\w.-]*[/\\]|\.{1,2}[/\\]|[A-Za-z]:[/\\]|\\\\|/)"
 # On Windows a user's name may hold spaces; the separator after it tells where it ends.
 _HOME = re.compile(
     r"(?i:[A-Z]:[/\\]+Users[/\\]+(?:[^/\\:]{1,64}(?=[/\\])|[^/\\\s]+))|/(?:home|Users)/[^/\s]+"
@@ -35,17 +33,17 @@ _SHORTEST_KEY = 4  # a shorter one would be found in any text; it is hidden afte
 
 class Redactor:
     def __init__(self, result: object) -> None:
-        keys = {v for name, v in os.environ.items() if _KEY_VARIABLE.search(name) and len(v) >= 12}
+        keys = {v for name, v in os.environ.items() if is_secret_variable(name) and len(v) >= 12}
         folders, users = set(), set()
         with suppress(KeyError, OSError, RuntimeError):  # a container's user may have no name
             folders.add(str(Path.home()))
             users.add(getpass.getuser())
         for name, value in _fields(result):
             if name.endswith("command"):
-                keys.update(_keys_in(value))
+                keys.update(secrets_in(value))
                 folders.update(_split_path(word)[0] for word in value if _is_path(word))
             elif name == "environment":
-                keys.update(text for variable, text in value if _KEY_VARIABLE.search(variable))
+                keys.update(text for variable, text in value if is_secret_variable(variable))
             elif isinstance(value, Path):
                 folders.add(str(value.parent))
         users.update(_split_path(home)[1] for text in folders for home in _HOME.findall(text))
@@ -62,8 +60,7 @@ class Redactor:
     def text(self, text: str) -> str:
         for key in self._keys:
             text = text.replace(key, HIDDEN)
-        for pattern, kept in _KEYS_IN_TEXT:
-            text = pattern.sub(kept + HIDDEN, text)
+        text = hide_secrets(text)
         for folder in self._folders:
             text = text.replace(folder, "~")
         text = _FOLDERS.sub("", _HOME.sub("~", text))
@@ -75,7 +72,7 @@ class Redactor:
         if name.endswith("command"):
             return tuple(map(self._word, ("", *value), value))
         if name == "environment":
-            return tuple((k, HIDDEN if _KEY_VARIABLE.search(k) else self.text(v)) for k, v in value)
+            return tuple((k, HIDDEN if is_secret_variable(k) else self.text(v)) for k, v in value)
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, tuple):
@@ -86,7 +83,7 @@ class Redactor:
         return value
 
     def _word(self, previous: str, word: str) -> str:
-        if re.fullmatch(_KEY_FLAG, previous):
+        if is_secret_flag(previous) and "=" not in previous:
             return HIDDEN
         if previous == "-ot" or re.fullmatch(r"--?[A-Za-z][\w-]*", word):
             return word
@@ -103,14 +100,6 @@ def _fields(value: object) -> Iterator[tuple[str, Any]]:
         for field in fields(value):
             yield field.name, getattr(value, field.name)
             yield from _fields(getattr(value, field.name))
-
-
-def _keys_in(command: tuple[str, ...]) -> Iterator[str]:
-    for previous, word in zip(("", *command), command, strict=False):
-        if re.fullmatch(_KEY_FLAG, previous):
-            yield from word.split(",")
-        elif re.match(f"{_KEY_FLAG}=", word):
-            yield from word.partition("=")[2].split(",")
 
 
 def _is_path(word: str) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from llamaplan.dialects import shell_line
 from llamaplan.domain import Point, Prediction, Rate, Request
-from llamaplan.flags import shell_line
 from llamaplan.report.documents.blocks import Block, Code, Fact, Facts, Heading, Mark, Table
-from llamaplan.report.layout import gib, speed
+from llamaplan.report.terminal.layout import gib, speed
 
 TEST_NAMES = {"pp": "Prompt", "tg": "Generation"}
 GOALS = {

@@ -5,9 +5,9 @@ not come back as a fact.
 """
 
 from llamaplan.domain import Build, Cpu, Device, Machine, Ram
-from llamaplan.machine.gpu_catalogue import find_card
+from llamaplan.machine.assembly.parts import WHOLE, Part, take_apart
+from llamaplan.machine.catalogue.gpus import find_card
 from llamaplan.machine.links import Pcie
-from llamaplan.machine.parts import WHOLE, Part, take_apart
 from llamaplan.report.documents.blocks import Fact
 
 Words = list[tuple[str, bool]]  # each with whether it was assumed

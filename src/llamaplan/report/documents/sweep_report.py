@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from llamaplan.dialects import environment, shell_line
 from llamaplan.domain import Point, Series, Sweep
-from llamaplan.flags import environment, shell_line
 from llamaplan.report.documents import sections
 from llamaplan.report.documents.blocks import (
     Block,
@@ -19,7 +19,7 @@ from llamaplan.report.documents.blocks import (
 )
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.setup_facts import setup_facts
-from llamaplan.report.layout import gib, speed
+from llamaplan.report.terminal.layout import gib, speed
 
 
 def sweep_report(result: Sweep, files: ModelFiles) -> Document:
@@ -45,7 +45,7 @@ def _named(result: Sweep) -> list[tuple[str, Series]]:
     """Numbered where there are several, since a chart cuts long labels short."""
     many = len(result.series) > 1
     return [
-        (f"{number}: " * many + (series.label or series.model.label), series)
+        ((f"{number}: " if many else "") + (series.label or series.model.label), series)
         for number, series in enumerate(result.series, 1)
     ]
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from llamaplan.basics.sizes import short_duration, short_tokens
+from llamaplan.dialects import shell_line
 from llamaplan.domain import Gain, Probe, Tuning
-from llamaplan.flags import shell_line
 from llamaplan.report.documents import sections
 from llamaplan.report.documents.blocks import (
     Block,
@@ -22,7 +22,7 @@ from llamaplan.report.documents.blocks import (
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.sections import measured, measured_mark, measured_table
 from llamaplan.report.documents.setup_facts import setup_facts
-from llamaplan.report.layout import speed
+from llamaplan.report.terminal.layout import speed
 
 
 def tuning_report(result: Tuning, files: ModelFiles) -> Document:

@@ -1,0 +1,227 @@
+"""A class for each kind of thing that a block keeps between tokens. A block may have several."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, ClassVar
+
+from llamaplan.basics.sizes import MIB, round_up
+from llamaplan.domain import FLOAT_TYPES, InputError, Layer, Model
+from llamaplan.model import row_bytes
+
+if TYPE_CHECKING:
+    from llamaplan.cost.setup import Layout
+
+F32_BYTES = 4
+MLA_ROPE_LENGTH = 64
+_MLA_HEAD_LENGTH = 256  # an expanded head's K without RoPE, and its V
+_row_bytes = lru_cache(maxsize=256)(row_bytes)
+_KINDS: list[type["Cache"]] = []
+
+
+@dataclass(eq=False)
+class Cache:
+    """K and V for each token and head. A new kind is a subclass, which overrides what differs."""
+
+    kind: ClassVar[str]
+    is_per_head: ClassVar[bool] = True  # so a slow kernel reads it once for each query head
+    has_mask: ClassVar[bool] = True
+    is_state: ClassVar[bool] = False  # of a fixed size, and updated rather than attended to
+
+    layout: "Layout"
+    layer: Layer
+
+    def __init_subclass__(cls) -> None:
+        _KINDS.append(cls)
+
+    @classmethod
+    def is_kept_by(cls, layer: Layer, model: Model) -> bool:
+        return layer.cache == cls.kind
+
+    @cached_property
+    def cell_bytes(self) -> int:
+        """Of one token."""
+        layout, layer = self.layout, self.layer
+        width = layer.kv_heads * layer.value_length
+        if not layout.flash:  # V is stored transposed, every layer as wide as the widest
+            width = max(other.kv_heads * other.value_length for other in layout.layer_kinds)
+        return self._key_bytes + _row_bytes(layout.settings.cache_type_v, width)
+
+    @property
+    def _key_bytes(self) -> int:
+        layer = self.layer
+        return _row_bytes(self.layout.settings.cache_type_k, layer.kv_heads * layer.key_length)
+
+    @property
+    def cells(self) -> int:
+        """In each stream."""
+        return self.layout.stream_cells
+
+    @property
+    def size_bytes(self) -> int:
+        return self.cells * self.layout.streams * self.cell_bytes
+
+    @property
+    def checkpoint_bytes(self) -> int:
+        """What the server copies, since it cannot roll it back."""
+        return 0
+
+    def attended(self, depth: float) -> float:
+        """The cached tokens that a token at this depth looks at."""
+        return depth
+
+    def flops(self, tokens: int, cells: float) -> float:
+        """Of a batch of tokens against that many cached ones."""
+        layer = self.layer
+        return 2.0 * layer.heads * (layer.key_length + layer.value_length) * tokens * cells
+
+    def scratch_bytes(self, place: int) -> float:
+        """The compute buffer that a micro-batch needs for it on that device."""
+        layout = self.layout
+        scores = 0 if layout.flash else self.cells * self.layer.heads
+        size = F32_BYTES * layout.micro_batch * (self._live_values() + scores)
+        if layout.is_cache_elsewhere(place):  # it is copied over for each micro-batch
+            size += self.size_bytes
+        return size + self._converted_bytes(place)
+
+    def _live_values(self) -> int:
+        """For each token: the queries, their result, and the block's input and residuals."""
+        is_rotated = self.layout.settings.cache_type_k not in FLOAT_TYPES
+        copies = 3 if is_rotated else 2
+        queries = self.layer.heads * self.layer.key_length
+        return copies * queries + 3 * self.layout.setup.model.embedding_length
+
+    def _converted_bytes(self, place: int) -> float:
+        """CUDA's f16 copy of a quantized cache."""
+        layout, layer = self.layout, self.layer
+        if (
+            layout.is_cuda(place)
+            and layout.traits.has("reserves_converted_cache")
+            and layout.settings.cache_type_k not in FLOAT_TYPES
+        ):
+            values = layer.kv_heads * (layer.key_length + layer.value_length)
+            return 2.0 * self.cells * layout.streams * values
+        return 0.0
+
+
+class FullCache(Cache):
+    kind = "full"
+
+
+class WindowCache(Cache):
+    """Attention to the last tokens only, whose cache need hold no more than those."""
+
+    kind = "window"
+
+    @property
+    def _is_short(self) -> bool:
+        is_full = self.layout.settings.full_window_cache
+        return self.layout.traits.shortens_window_cache if is_full is None else not is_full
+
+    @property
+    def cells(self) -> int:
+        layout = self.layout
+        if not self._is_short:
+            return layout.stream_cells
+        sharing_slots = layout.slots // layout.streams
+        wanted = layout.setup.model.window_tokens * sharing_slots + layout.micro_batch
+        return round_up(min(layout.stream_cells, wanted), 256)
+
+    @property
+    def checkpoint_bytes(self) -> int:
+        cells = min(self.layout.setup.model.window_tokens, self.layout.stream_cells)
+        return cells * self.cell_bytes if self._is_short else 0
+
+    def attended(self, depth: float) -> float:
+        return min(depth, self.layout.setup.model.window_tokens)
+
+
+class LatentCache(Cache):
+    """MLA: one K row for each token, of which V is a view."""
+
+    kind = "latent"
+    is_per_head = False
+
+    @cached_property
+    def cell_bytes(self) -> int:
+        return self._key_bytes
+
+    @property
+    def _is_expanded(self) -> bool:
+        """For prompts, into plain K and V, once for each batch."""
+        return self.layout.traits.has_mla_modes and self.layout.settings.mla_mode > 1
+
+    def flops(self, tokens: int, cells: float) -> float:
+        heads, rank = self.layer.heads, self.layer.key_length - MLA_ROPE_LENGTH
+        if self._is_expanded and tokens > 1:
+            attending = tokens * (_MLA_HEAD_LENGTH + MLA_ROPE_LENGTH)
+            return 2.0 * heads * cells * (attending + rank * _MLA_HEAD_LENGTH)
+        return 2.0 * heads * (self.layer.key_length + rank) * tokens * cells
+
+    def _live_values(self) -> int:
+        layer, embedding = self.layer, self.layout.setup.model.embedding_length
+        flash_values = layer.heads * 128 + 2 * embedding if self.layout.flash else 0
+        return 2 * layer.heads * layer.key_length + flash_values + 2 * embedding
+
+    def _converted_bytes(self, place: int) -> float:
+        if not self._is_expanded:
+            return super()._converted_bytes(place)
+        layout = self.layout
+        expanded = F32_BYTES * self.cells * layout.streams * self.layer.heads * _MLA_HEAD_LENGTH
+        return 2.0 * min(expanded, layout.settings.attention_scratch_mib * MIB or expanded)
+
+
+class NoCache(Cache):
+    """A block that attends to an earlier block's cache, or has no attention at all."""
+
+    kind = "none"
+    has_mask = False
+    cell_bytes = 0
+
+
+class RecurrentState(Cache):
+    """For each slot, alone in its block or beside attention."""
+
+    kind = "recurrent"
+    has_mask = False
+    is_state = True
+    cell_bytes = 0
+
+    @classmethod
+    def is_kept_by(cls, layer: Layer, model: Model) -> bool:
+        return layer.cache == cls.kind or layer.state_elements > 0
+
+    @property
+    def size_bytes(self) -> int:
+        return self.checkpoint_bytes * self.layout.slots
+
+    @property
+    def checkpoint_bytes(self) -> int:
+        return F32_BYTES * self.layer.state_elements
+
+    def scratch_bytes(self, place: int) -> float:
+        layout, model = self.layout, self.layout.setup.model
+        inner = model.metadata.get("ssm.inner_size")
+        width = inner if isinstance(inner, int) else model.embedding_length
+        values = 5 * width + 4 * model.embedding_length
+        copies = 3 if layout.is_cache_elsewhere(place) else 2
+        return F32_BYTES * layout.micro_batch * values + copies * self.size_bytes
+
+
+def caches_of(layout: "Layout", layer: Layer) -> tuple[Cache, ...]:
+    model = layout.setup.model
+    if all(kind.kind != layer.cache for kind in _KINDS):
+        raise InputError(
+            f"{model.label} has a cache of the kind '{layer.cache}', which this llamaplan cannot "
+            "size. Upgrade llamaplan, or ask the engine: llama-fit-params --fit-print on."
+        )
+    return tuple(kind(layout, layer) for kind in _KINDS if kind.is_kept_by(layer, model))
+
+
+def has_latent_cache(model: Model) -> bool:
+    return any(layer.cache == LatentCache.kind for layer in model.layers)
+
+
+def as_latent(layer: Layer, rank: int) -> Layer:
+    """A block of an MLA file from before llama.cpp could cache the latent alone."""
+    is_plain = layer.cache == FullCache.kind
+    return Layer(LatentCache.kind, layer.heads, 1, rank + MLA_ROPE_LENGTH) if is_plain else layer

@@ -1,0 +1,1 @@
+"""What a layout needs of each device's memory."""

@@ -1,0 +1,1 @@
+"""Settings to the device of each tensor, and back."""

@@ -1,0 +1,1 @@
+"""The work of a layout, and the time that it takes."""

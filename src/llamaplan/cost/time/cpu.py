@@ -1,0 +1,160 @@
+"""Time on a CPU: the host's, or an RPC server's."""
+
+import re
+from functools import lru_cache
+from math import inf
+
+from llamaplan.cost.constants import Rates, slower_of, type_factor_name
+from llamaplan.cost.setup import Layout
+from llamaplan.cost.time.work import (
+    Attention,
+    DeviceWork,
+    Matrices,
+    expert_share,
+)
+from llamaplan.domain import FLOAT_TYPES, Cpu, Ram, Test
+
+_USUAL_THREADS, _USUAL_GHZ, _USUAL_HEAD_LENGTH = 16, 4.0, 128
+_EFFICIENCY_CORE = 0.45  # of a fast core: half the vector width at a lower clock
+_SECOND_THREAD = 0.1  # of a core, for arithmetic
+_DOT_ISAS = ("avx_vnni", "avx512_vnni", "amx", "i8mm")
+_VECTOR_FEATURES = {"AVX2", "AVX512", "NEON", "SVE", "RISCV_V", "VSX", "VXE", "LASX"}
+_CODEBOOK = re.compile(r"iq[123]_(xxs|xs|s|m)(_r4)?|iq\d_kt")
+_SIMPLE = re.compile(r"q[458]_[01]|f32")
+_TILED_WHEN_DENSE = ("q8_0", "q4_0", "q5_0", "iq4_nl", *FLOAT_TYPES)  # by llamafile's kernels
+_REPACKED_BY_DEFAULT = ("q4_0", "q4_K", "iq4_nl", "mxfp4")
+# A build without this CPU's vector instructions against a native one, as measured with
+# conda-forge's b9222 on Zen 3: on Q8_0, and on Q4_K_M.
+_SCALAR_SLOWDOWN_SIMPLE, _SCALAR_SLOWDOWN_OTHER = 1 / 0.45, 1 / 0.1
+
+
+def lacks_vector_code(features: tuple[str, ...] | None) -> bool:
+    return features is not None and not _VECTOR_FEATURES.intersection(features)
+
+
+@lru_cache(maxsize=256)
+def _type_traits(type_name: str) -> tuple[bool, bool]:
+    return bool(_CODEBOOK.fullmatch(type_name)), bool(_SIMPLE.fullmatch(type_name))
+
+
+def is_repacked(layout: Layout, type_name: str) -> bool:
+    """Held in a layout for the CPU's tiled kernels, which no GPU kernel reads."""
+    settings = layout.settings
+    if not layout.traits.repacks_by_default:
+        return bool(settings.repack) and type_name not in FLOAT_TYPES
+    has_gpu = any(not site.device.address for site in layout.placement.sites)
+    return (
+        type_name in _REPACKED_BY_DEFAULT
+        and settings.repack is not False
+        and not (has_gpu and settings.pinned_host)
+        and not lacks_vector_code(layout.setup.build.cpu_features)
+    )
+
+
+class CpuTime:
+    def __init__(self, layout: Layout, rates: Rates, cpu: Cpu, ram: Ram, threads: int) -> None:
+        self.layout, self.rates, self.threads = layout, rates, threads
+        self.traits = layout.traits
+        self.is_scalar = lacks_vector_code(layout.setup.build.cpu_features) or cpu.isa == "sse"
+        # Many cores on one mesh (Xeon, Arm servers) are each far from memory.
+        self.is_mesh = cpu.fabric_gbs is None and ram.channels > 2 * cpu.sockets
+        self.latency: float = (_USUAL_GHZ / cpu.clock_ghz) ** rates["cpu_clock_power"]
+        numa = layout.settings.numa
+        self.sockets = 1 if numa == "isolate" else cpu.sockets
+        cores = max(cpu.cores * self.sockets // cpu.sockets, 1)
+        fast = min(threads, max(cpu.performance_cores, 1), cores)
+        busy_cores = fast + _EFFICIENCY_CORE * (min(threads, cores) - fast)
+        doubled = min(max(threads - cores, 0) / cores, 1)
+        # Threads beyond the hardware's wait for a time slice at every barrier.
+        logical = cores + cpu.performance_cores * (cpu.threads_per_core - 1)
+        self.starved: float = max(threads / logical, 1) ** 2
+        width = (cpu.vector_bits_per_cycle / 512) ** rates["cpu_width_power"]
+        self.plain_hz = busy_cores * (1 + _SECOND_THREAD * doubled) * cpu.clock_ghz * 1e9
+        self.vector_hz = self.plain_hz * width
+        self.dot_hz = self.vector_hz * (
+            rates["cpu_dot_instructions"] if cpu.isa in _DOT_ISAS else 1
+        )
+        self.byte_s = self._byte_seconds(cpu, ram, busy_cores) * self.starved
+
+    def _byte_seconds(self, cpu: Cpu, ram: Ram, busy_cores: float) -> float:
+        rates = self.rates
+        if ram.measured_gbs:
+            memory_s = 1 / (ram.measured_gbs * rates["measured_read"])
+        else:
+            memory_s = slower_of(
+                1 / (ram.bandwidth_gbs * rates["ram_read"]), 1 / (cpu.fabric_gbs or inf)
+            )
+        # The bandwidth is that of all sockets; an isolated run has one socket's.
+        memory_s = memory_s * (1 / rates["sockets_read"] if self.sockets > 1 else cpu.sockets)
+        core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
+        return slower_of(memory_s, 1 / (busy_cores * core_gbs)) / 1e9
+
+    def _type_cost(self, type_name: str, test: Test) -> float:
+        is_codebook, is_simple = _type_traits(type_name)
+        cost = self.rates.get(type_factor_name(type_name, test), 1.0)
+        if self.is_scalar:
+            return cost * (_SCALAR_SLOWDOWN_SIMPLE if is_simple else _SCALAR_SLOWDOWN_OTHER)
+        if is_codebook and not (test == "pp" and self.traits.has("unpacks_codebooks_once")):
+            return cost * self.rates["cpu_codebook"]
+        return cost * (2 if type_name in FLOAT_TYPES and test == "pp" else 1)
+
+    def token_weights_s(self, work: DeviceWork) -> tuple[float, float]:
+        """The time to read the weights, and the time to multiply them; the two overlap."""
+        share = expert_share(self.layout)
+        size_bytes = weights = 0.0
+        for matrices in work.matrices:
+            used = share if matrices.is_expert else 1.0
+            size_bytes += matrices.size_bytes * used
+            weights = weights + matrices.weights * used * self._type_cost(matrices.type_name, "tg")
+        decode_s = weights / (self.dot_hz * self.rates["cpu_decode"]) * self.starved
+        return size_bytes * self.byte_s, decode_s
+
+    def barriers_s(self, work: DeviceWork) -> float:
+        rates = self.rates
+        meeting = (self.threads / _USUAL_THREADS) ** rates["cpu_thread_power"]
+        layers = work.ffn_layers + work.mixer_layers * rates["cpu_mixer_layer"]
+        layer_us: float = rates["cpu_layer_us"] * meeting * self.latency
+        return layers * layer_us * self.starved / 1e6
+
+    def attention_s(self, attention: Attention, tokens: int, depth: float) -> float:
+        rates, cache, layer = self.rates, attention.cache, attention.cache.layer
+        if cache.is_state:
+            cycles = layer.state_elements * tokens * rates["cpu_recurrent_cycles"]
+            return attention.count * cycles / self.plain_hz * self.starved
+        cells = cache.attended(depth)
+        rate = rates["cpu_token_attention" if tokens == 1 else "cpu_prompt_attention"]
+        if self.traits.has_iqk_kernels and self.layout.flash:
+            rate = rate * rates["ik_cpu_attention"]
+        elif self.layout.flash and tokens == 1:
+            # That kernel pays for each head and cached token, so a short head saves nothing.
+            rate = rate / rates["cpu_flash_token"] * min(layer.key_length / _USUAL_HEAD_LENGTH, 1)
+        if self.is_scalar:
+            rate = rate / _SCALAR_SLOWDOWN_SIMPLE
+        kind = "flash" if self.layout.flash else "plain"
+        cost = rates.get(type_factor_name(f"{kind}_attention", "tg" if tokens == 1 else "pp"), 1.0)
+        flops = cache.flops(tokens, cells)
+        arithmetic_s = flops * cost / (self.vector_hz * rate) * self._scaling_loss()
+        return attention.count * slower_of(arithmetic_s, cells * cache.cell_bytes * self.byte_s)
+
+    def batch_matrices_s(self, matrices: Matrices, tokens: float, touched: float) -> float:
+        """`tokens` pass through each matrix that is touched."""
+        rates = self.rates
+        name = matrices.type_name
+        is_tiled = is_repacked(self.layout, name) or (
+            name in _TILED_WHEN_DENSE and not matrices.is_expert
+        )
+        if self.traits.has_iqk_kernels:
+            tiling = rates["ik_cpu_matrix"]
+        else:
+            tiling = rates["cpu_tiled_matrix"] if is_tiled else 1
+        # Tiles gain nothing on a token or two.
+        gain = tiling ** (tokens / (tokens + rates["cpu_half_tokens"]))
+        cycles = 2 * matrices.weights * touched * tokens / (rates["cpu_matrix"] * gain)
+        age = rates["cpu_age"] ** self.traits.age_years
+        arithmetic_s = cycles * self._type_cost(matrices.type_name, "pp") * age / self.dot_hz
+        return slower_of(
+            arithmetic_s * self._scaling_loss(), matrices.size_bytes * touched * self.byte_s
+        )
+
+    def _scaling_loss(self) -> float:
+        return (1 + self.threads * self.sockets / self.rates["cpu_half_threads"]) * self.starved

@@ -1,0 +1,96 @@
+"""The work of a layout, counted exactly. No rate enters here."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from llamaplan.cost.caches import Cache
+from llamaplan.cost.setup import Layout
+from llamaplan.cost.table import Use, as_places, table_of
+
+
+@dataclass(slots=True)
+class Matrices:
+    """All the matrices of one type and use on one device. Experts are counted whole."""
+
+    type_name: str
+    size_bytes: float
+    weights: float
+    is_expert: bool
+    in_prompt: bool  # applied to every token of a prompt
+
+
+@dataclass(slots=True)
+class Attention:
+    cache: Cache
+    count: int  # of blocks
+
+
+@dataclass(slots=True)
+class DeviceWork:
+    matrices: list[Matrices] = field(default_factory=list)
+    attention: list[Attention] = field(default_factory=list)
+    mixer_layers: float = 0.0  # blocks whose attention or recurrent weights are here
+    ffn_layers: float = 0.0
+    entries: int = 0  # times that a token's path arrives here from another device
+
+
+def work_of(layout: Layout) -> list[DeviceWork]:
+    """By place."""
+    table, placement = table_of(layout.setup.model), layout.placement
+    host, places = placement.host, as_places(placement.tensor_places)
+    work = [DeviceWork() for _ in range(host + 1)]
+
+    group_count = len(Use) * len(table.type_names)
+    keys = np.minimum(places, host + 1).astype(int) * group_count + table.group
+    keys[table.is_mtp] = (host + 1) * group_count
+    sizes, weights = np.bincount(keys, table.size_bytes), np.bincount(keys, table.weights)
+    for key in np.flatnonzero(sizes[: (host + 1) * group_count]).tolist():
+        where, group = divmod(key, group_count)
+        type_index, use = divmod(group, len(Use))
+        if use != Use.LOOKUP:
+            work[where].matrices.append(
+                Matrices(
+                    table.type_names[type_index],
+                    float(sizes[key]),
+                    float(weights[key]),
+                    is_expert=use in (Use.EXPERT, Use.LAST_EXPERT),
+                    in_prompt=use in (Use.DENSE, Use.EXPERT),
+                )
+            )
+
+    path = places[table.steps]
+    arrivals = np.bincount(path[1:][path[1:] != path[:-1]], minlength=host + 1).tolist()
+    ffn = np.bincount(path, table.step_ffn_share, host + 1).tolist()
+    mixers = np.bincount(path[:-1], table.step_ffn_share[:-1] == 0, host + 1).tolist()
+    for where, device in enumerate(work):
+        device.entries = arrivals[where] + int(where != host and path[:1].tolist() == [where])
+        device.ffn_layers, device.mixer_layers = ffn[where], mixers[where]
+    _add_attention(layout, work)
+    return work
+
+
+def _add_attention(layout: Layout, work: list[DeviceWork]) -> None:
+    table, host = table_of(layout.setup.model), layout.placement.host
+    kinds = layout.caches
+    owners = as_places(layout.placement.layer_places)[: table.run_blocks].astype(int)
+    counts = np.bincount(owners * len(kinds) + table.layer_kind)
+    lacks_kernel = layout.flash and layout.lacks_gpu_attention_kernel
+    for key in np.flatnonzero(counts).tolist():
+        (owner, kind), count = divmod(key, len(kinds)), int(counts[key])
+        attends = any(not cache.is_state for cache in kinds[kind])
+        if owner != host and (layout.is_cache_elsewhere(owner) or (lacks_kernel and attends)):
+            work[owner].entries += count
+            work[host].entries += count
+            owner = host
+        work[owner].attention += [Attention(cache, count) for cache in kinds[kind]]
+
+
+def active_bytes(layout: Layout, device: DeviceWork) -> float:
+    """Weight bytes read for one generated token."""
+    share = expert_share(layout)
+    return sum(m.size_bytes * (share if m.is_expert else 1) for m in device.matrices)
+
+
+def expert_share(layout: Layout) -> float:
+    return layout.experts_used / (layout.setup.model.expert_count or 1) or 1.0

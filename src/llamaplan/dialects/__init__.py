@@ -1,0 +1,35 @@
+"""All that differs between engines and their ages: flags, defaults and history. Pure."""
+
+from llamaplan.dialects.command import Command, parse_command
+from llamaplan.dialects.parse import Flags, parse_flags
+from llamaplan.dialects.patterns import block_pattern, block_ranges
+from llamaplan.dialects.portable import portable
+from llamaplan.dialects.render import bench_flags, environment, server_flags, shell_line
+from llamaplan.dialects.shell import PROGRAM, split_words
+from llamaplan.dialects.tool_flags import Tool
+from llamaplan.dialects.traits import Traits, traits_of
+from llamaplan.dialects.versions import named_build
+from llamaplan.dialects.words import flag_groups, flag_name, flags_where
+
+__all__ = [
+    "PROGRAM",
+    "Command",
+    "Flags",
+    "Tool",
+    "Traits",
+    "bench_flags",
+    "block_pattern",
+    "block_ranges",
+    "environment",
+    "flag_groups",
+    "flag_name",
+    "flags_where",
+    "named_build",
+    "parse_command",
+    "parse_flags",
+    "portable",
+    "server_flags",
+    "shell_line",
+    "split_words",
+    "traits_of",
+]

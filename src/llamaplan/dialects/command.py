@@ -1,0 +1,49 @@
+"""A whole command as people paste it: prompt, variables, continuations and all."""
+
+from dataclasses import dataclass
+
+from llamaplan.basics.text import plain
+from llamaplan.dialects.parse import Flags, parse_flags
+from llamaplan.dialects.shell import PROGRAM, VARIABLE, before_operator, find_command, split_words
+from llamaplan.dialects.signs import family_of_command, family_of_tool
+from llamaplan.dialects.tool_flags import CLI_ONLY_FLAGS, Tool
+from llamaplan.dialects.words import flags_where, is_flag
+from llamaplan.domain import Family, InputError
+
+MAX_COMMAND_CHARACTERS = 500_000
+_LAUNCHERS = ("numactl", "taskset", "nice", "chrt", "docker", "podman")
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    flags: Flags
+    tool: Tool
+    family: Family | None  # None when nothing in the command tells
+    launcher: tuple[str, ...] = ()  # such as numactl and its options
+
+
+def parse_command(text: str, *, family: Family | None = None) -> Command:
+    """The first engine command in the text, or bare flags. `family` settles its dialect."""
+    if len(text) > MAX_COMMAND_CHARACTERS:
+        raise InputError(
+            f"The command is over {MAX_COMMAND_CHARACTERS:,} characters. Paste the command alone."
+        )
+    environment, line = find_command(plain(text))
+    found = PROGRAM.search(line)
+    words = split_words(before_operator(line, found.end() if found else 0))
+    start = next((i for i, word in enumerate(words) if PROGRAM.search(word)), -1)
+    if words and is_flag(words[0]):
+        start, found = -1, None
+    before, arguments = words[: max(start, 0)], words[start + 1 :]
+    for word in before:
+        if variable := VARIABLE.fullmatch(word.rstrip(";")):
+            environment[variable[1]] = variable[2]
+    launch_at = next((i for i, word in enumerate(before) if word in _LAUNCHERS), len(before))
+    name = (found[1] or "server").lower() if found else "server"
+    tool: Tool = "bench" if name == "bench" else "server"
+    tool = "sweep-bench" if name == "sweep-bench" else tool
+    family = family or family_of_tool(tool) or family_of_command(words[: start + 1], arguments)
+    if name == "cli":
+        arguments = list(flags_where(arguments, lambda flag: flag not in CLI_ONLY_FLAGS))
+    flags = parse_flags(arguments, tool=tool, family=family, environment=environment)
+    return Command(flags, tool, family, tuple(before[launch_at:]))

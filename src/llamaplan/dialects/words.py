@@ -1,0 +1,28 @@
+"""A command's words, as flags with their values."""
+
+import re
+from collections.abc import Callable, Sequence
+
+
+def is_flag(word: str) -> bool:
+    return bool(re.match(r"--?[A-Za-z]", word))
+
+
+def flag_groups(words: Sequence[str]) -> list[list[str]]:
+    """Each flag with its values."""
+    groups: list[list[str]] = []
+    for word in words:
+        if is_flag(word) or not groups:
+            groups.append([])
+        groups[-1].append(word)
+    return groups
+
+
+def flag_name(word: str) -> str:
+    """As the engines read it: `--api_key=X` is `--api-key`."""
+    return word.partition("=")[0].replace("_", "-")
+
+
+def flags_where(words: Sequence[str], keep: Callable[[str], bool]) -> tuple[str, ...]:
+    """The flags that `keep` holds for, with their values."""
+    return tuple(word for group in flag_groups(words) if keep(group[0]) for word in group)

@@ -1,0 +1,248 @@
+"""Every warning's code and wording. A code, once released, stays; its words may change."""
+
+from collections.abc import Iterable
+from enum import Enum, unique
+from typing import Any, Self
+
+
+class CodedWarning(str):
+    """A warning's text, which also knows its code."""
+
+    code = "other"  # of one that was stored without its code
+
+    @classmethod
+    def of(cls, code: str, text: str) -> Self:
+        warning = cls(text)
+        warning.code = code
+        return warning
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        """The store's decoder would otherwise make a plain text of it."""
+        return handler(Any)
+
+
+def warning_codes(warnings: Iterable[str]) -> list[str]:
+    return [getattr(warning, "code", CodedWarning.code) for warning in warnings]
+
+
+@unique
+class Warn(Enum):
+    """`Warn.GPU_TIGHT(device="CUDA0", mib=90)` is a warning with the code `gpu_tight`."""
+
+    def __call__(self, **facts: object) -> CodedWarning:
+        return CodedWarning.of(self.code, self.value.format(**facts))
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
+
+    # The model
+    DEFAULT_QUANT = (
+        "No quant was given, so this is {quant}. Add :QUANT to the model's name for another."
+    )
+    BORROWED_SHAPES = "{name} is built from the shapes of {other}."
+    GUESSED_TYPES = (
+        "The tensor types of {quant} are guessed, {basis}. For the exact ones, name the GGUF file "
+        "or its Hugging Face repo."
+    )
+    UNKNOWN_TENSOR_TYPES = (
+        "Tensors of the unknown {types} are sized from their offsets in the file. Their speed is a "
+        "guess, and your engine may not load them."
+    )
+    ASSUMED_METADATA = "The file gives no {key}, so {value} is assumed."
+    CACHE_ESTIMATED = (
+        "The architecture '{architecture}' {cause}. Its weights are counted from its tensors, but "
+        "its context memory is an estimate: check it with llama-fit-params --fit-print on."
+    )
+    HEADER_ONLY = (
+        "{name} has its header but not its weights (or is a cut-off download). That is enough to "
+        "plan with, but not to run."
+    )
+    FILE_NEEDED = "{step}, and put its path in place of {name}."
+    UNREADABLE_TYPES = (
+        "{family} cannot load this file, which holds tensor types that only the other engine reads "
+        "({types}). Use the command with another quant of its size."
+    )
+    PROJECTOR_ASSUMED = "The projector {name} is not here; {mib:.0f} MiB is assumed."
+    DRAFT_NOT_COUNTED = "The draft model's memory is not counted. {error}"
+    FILE_NOT_OPENED = (
+        "The memory of {name} is not counted, since the page opens no file that a command names. "
+        "`llamaplan predict --command` counts it."
+    )
+
+    # Memory
+    RAM_OVERFULL = (
+        "{device} is overfull by {gib:.1f} GiB, so the speeds hold only with that much more RAM."
+    )
+    GPU_OVERFULL = (
+        "{device} is overfull by {gib:.1f} GiB. `llamaplan plan` finds a placement that fits."
+    )
+    GPUS_UNBALANCED = (
+        "{device} is overfull by {gib:.1f} GiB while {other} has {free_gib:.1f} GiB free. -ts "
+        "shares out layers without regard to -ot and --n-cpu-moe: `llamaplan plan` solves them "
+        "together."
+    )
+    GPU_TIGHT = (
+        "{device} has only {mib:.0f} MiB to spare. Some drivers spill into RAM without an error, "
+        "and generation then slows at depth."
+    )
+    FIT_GIVES_UP = (
+        "--fit gives up when -ngl, -ot, -ts or --n-cpu-moe is set, and the server loads anyway. "
+        "Add -c and -fit off, or drop those flags."
+    )
+    SERVER_CACHES_OUTGROW_RAM = (
+        "The server's prompt cache and checkpoints grow to {gib:.1f} GiB, and {left_gib:.1f} GiB "
+        "of RAM is left. Lower -cram and --ctx-checkpoints."
+    )
+    CONTEXT_CUT = "Without -c, --fit cuts the context to {tokens} tokens. Give -c."
+    CONTEXT_BEYOND_TRAINING = "The model was trained for {tokens} tokens, less than this context."
+    SLOT_TOO_SMALL = (
+        "A slot holds {tokens} tokens, too few for this prompt and depth. Raise the context."
+    )
+
+    # Flags
+    NO_FLASH_KERNEL = (
+        "Default CUDA builds have no flash attention for a {k}/{v} KV cache, so {effect}. Use f16, "
+        "q8_0 or q4_0 for both."
+    )
+    SLOW_CACHE_TYPES = (
+        "A {k}/{v} KV cache has no fast GPU kernel: the newest builds convert it to f16, and older "
+        "ones send attention to the CPU. Use f16, q8_0 or q4_0 for both."
+    )
+    QUANTIZED_V_NEEDS_FLASH = (
+        "A quantized V cache needs flash attention, so the engine will not load. Add -fa on."
+    )
+    UNEQUAL_LATENT_TYPES = (
+        "Recent llama.cpp refuses unequal -ctk and -ctv for this model. Make them equal."
+    )
+    TOO_MANY_THREADS = (
+        "{threads} threads are more than the {cores} cores that the run may use, so they wait on "
+        "each other. Use -t {best}."
+    )
+    TOO_FEW_THREADS = (
+        "Without -t, llama.cpp may start only half as many threads as this CPU has fast cores. Add "
+        "-t {best}."
+    )
+    MICRO_BATCH_CUT = "-ub {ubatch} is cut to -b {batch}. Raise -b too."
+    STREAMING_LOSES = (
+        "Streaming weights over this PCIe link loses to the CPU: {flag} would make prompts "
+        "{gain:.1f}x as fast. A larger -ub may gain more."
+    )
+    RULE_MATCHES_NOTHING = "{rule} matches no tensor of this model, so it does nothing."
+    RULE_SHADOWED = "{rule} matches no tensor that an earlier rule has left to it."
+    RULE_TAKES_TOO_MUCH = (
+        "{rule} takes {count} blocks ({blocks}), because {slip}. Write block numbers as "
+        r"^blk\.(11|12)\. instead."
+    )
+    RULE_MISSES_FUSED = (
+        "{rule} misses this file's fused ffn_gate_up_exps tensors. Add gate_up to it."
+    )
+    RULES_IGNORED = "{family} ignores -ot when no layer is on a GPU."
+    GATE_AND_UP_APART = (
+        "Gate and up are on different devices in blocks {blocks}, which {harm}. Move them together."
+    )
+    SPLIT_NOT_MODELLED = "-sm {mode} is not modelled: it is predicted as a split by layers."
+    DRAFTS_NOT_MODELLED = (
+        "Draft models, MTP and parallel slots are counted in memory, but not searched, and the "
+        "speeds are those of one request without drafting."
+    )
+    FLAGS_NOT_MODELLED = "The memory and speed here leave out the effect of {flags}."
+    FLAGS_UNLISTED = "This engine's --help does not list {flags}. Check the spelling."
+    FLAGS_LOST = "{engine} has no equivalent of: {flags}."
+    FIRST_VALUE_TAKEN = "Of the values listed for {flags}, the first is taken."
+    LAUNCHER_LEFT_OUT = "'{launcher}' is not modelled, and is left out of the command here."
+
+    # The machine and the engine
+    GPU_SIZE_GUESSED = (
+        "The {gib:.0f} GiB of {name} are a guess, and so is what fits. State the size after its "
+        "name."
+    )
+    MIXED_BACKENDS = (
+        "These GPUs need one build with both {backends}. For a Vulkan build, put vulkan after each "
+        "GPU's name."
+    )
+    NO_GPU = "The machine has no GPU, so the placement flags do nothing. Describe one with --gpu."
+    SLOW_BUILD = (
+        "This engine ({engine}) was built without AVX2 or NEON, so on a CPU it can be ten times "
+        "slower than it should be. Get a release from github.com/ggml-org/llama.cpp or build it "
+        "yourself, and give its folder to --engine."
+    )
+    RPC_UNGUARDED = (
+        "RPC has no authentication or encryption: anyone who can reach the port can run code on "
+        "that host. Keep it on a network that you trust."
+    )
+    SAVED_MACHINE_LEFT_OUT = "The saved machine {name} is left out. {error}"
+
+    # Measuring
+    BUSY_MACHINE = (
+        "Other programs keep {cores:.1f} cores busy, which slows and scatters the results. Close "
+        "them first."
+    )
+    RAM_IN_USE = (
+        "The run needs {gib:.1f} GiB of RAM and {free_gib:.1f} GiB is free, so it would measure "
+        "the disk. Free some RAM, or take a smaller quant."
+    )
+    NUMA_BALANCING = (
+        "NUMA balancing moves pages during a run. Turn it off with: sudo sysctl "
+        "kernel.numa_balancing=0"
+    )
+    NUMA_PAGE_CACHE = (
+        "On NUMA, a file stays on the nodes that first read it, from one run to the next. To start "
+        "afresh: sudo sysctl vm.drop_caches=3"
+    )
+    BENCH_LACKS_FLAGS = "llama-bench has no {flags}: left out."
+    MICRO_BATCH_CLAMPED = (
+        "-ub {ubatch} is measured as -ub {measured}: a micro-batch is no longer than -b or the "
+        "prompt."
+    )
+    INTERRUPTED = "Interrupted: these are the runs that had ended."
+    TRIAL_FAILED = "{purpose} failed: {cause}."
+    TRIALS_SKIPPED = "The budget left no time for {skipped} of {trials} trials."
+    REHEARSED_ON_CPU = (
+        "{problem} So the CPU-only placement was rehearsed, as if there were that much RAM."
+    )
+    REPORT_LEFT_OUT = "{id} was left out. {error}"
+    REPORT_FLAG_LEFT_OUT = "{id}: a flag was left out. {error}"
+
+    # Tuning and evolving
+    SLOW_TO_LOAD = "This model loads so slowly that a verdict may need --budget {minutes:.0f}m."
+    SETTING_FAILED = "In {tool}, {setting} failed ({cause})."
+    NOT_VERIFIED = "This command is not verified in llama-server. {remedy}."
+    FLOOR_MISSED = "No setting that was confirmed keeps the floor that you set."
+    FEW_ROUNDS = "The budget allowed too few rounds to show a small gain. Raise --budget."
+    REQUEST_SHORTENED = (
+        "To keep the budget, the verdict's prompts were {tokens} tokens at depth {depth}, not "
+        "{wanted_tokens} at {wanted_depth}. Raise --budget to measure the whole request."
+    )
+    DRIFT = (
+        "This machine's speed drifts: one setting ran again at {ratio:.2f}x. The verdict's runs "
+        "take turns, which cancels most of that."
+    )
+    PROPOSER_FAILED = "The proposer was of no use, as {cause}. The search went on without it."
+    PATCH_UNUSABLE = "The proposer gave no usable patch: {cause}."
+    GENERATED_CODE = (
+        "This compiles and runs code that a language model wrote, with your rights and no sandbox."
+    )
+    RANDOM_WEIGHTS = (
+        "Random weights hide errors that real ones show. Check the winner again on a real model."
+    )
+
+    # Serving and exporting
+    SERVER_UNGUARDED = (
+        "Whoever can reach {host} can use the server. Add `-- --api-key KEY` to guard it."
+    )
+    SERVER_DOWNLOADS = "The server first downloads {source}, unless it already has."
+    HIDDEN_FLAGS = "The server also reads {variables}, which these settings do not count on."
+    TUNING_NOT_VERIFIED = "This tuning was not verified in llama-server at its full context."
+    DOES_NOT_FIT = "These settings are predicted not to fit in memory."
+    RELATIVE_PATH = "{flag} {path} is no full path. Put the file's full path in its place."
+    HOLDS_KEY = "The command holds a key ({flag}). Keep any file that has it private."
+    ROUTER_FLAGS_LEFT_OUT = "Left out, since only the router's own command sets them: {flags}."
+
+    # The store
+    NOT_SAVED = "This is not saved. {error}"
+    DAMAGED_RUNS = (
+        "The store has damaged runs, which are left out. To be rid of them: llamaplan history "
+        "delete {ids}"
+    )

@@ -1,0 +1,91 @@
+"""What every launcher is made from."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from llamaplan.basics.text import printable
+from llamaplan.dialects import flag_groups, flag_name, shell_line
+from llamaplan.dialects.passthrough import FILE_FLAGS, is_secret_flag, is_secret_variable
+from llamaplan.domain import CodedWarning, InputError, Prediction, Tuning, Warn
+from llamaplan.engine import program
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    name: str
+    source: Prediction
+    origin: str  # "tuning 1f2e3d4c"
+    program: str
+    groups: tuple[tuple[str, ...], ...]  # each flag with its values
+
+    @property
+    def environment(self) -> tuple[tuple[str, str], ...]:
+        return self.source.environment
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return (self.program, *(word for group in self.groups for word in group))
+
+    @property
+    def comments(self) -> list[str]:
+        """Lines that start with #. None ends in a backslash, which would continue it."""
+        texts = [f"{self.source.model.label} on {self.source.build.label}: llamaplan {self.origin}"]
+        texts += [
+            f"First, on {remote.address}: {shell_line(remote.command)}"
+            for remote in self.source.remote_commands
+        ]
+        return [f"# {printable(text)}".rstrip("\\ ") for text in texts]
+
+    def without(self, *flags: str) -> list[tuple[str, ...]]:
+        return [group for group in self.groups if flag_name(group[0]) not in flags]
+
+
+def launch_of(result: Prediction | Tuning, name: str | None) -> Launch:
+    source, kind = (result.winner, "tuning") if isinstance(result, Tuning) else (result, "plan")
+    if name is None:
+        name = re.sub(r"[^\w.]+", "-", source.model.label).strip("-.") or "model"
+    if not name or name != printable(name).strip():
+        raise InputError(
+            "The name is empty, starts or ends with a space, or holds a control character. "
+            "Give --name a plain one, such as qwen-coder."
+        )
+    server, *flags = source.command
+    if server == "llama-server" and source.build.folder:  # a service has another PATH
+        server = str(program(source.build.folder, server))
+    groups = tuple(tuple(group) for group in flag_groups(flags))
+    launch = Launch(name, source, f"{kind} {result.id}".strip(), server, groups)
+    for word in (name, *launch.words, *(value for _, value in launch.environment)):
+        if re.search("[\0\ud800-\udfff]", word):
+            raise InputError(
+                f"{word!a} is not text in UTF-8, so no launcher can hold it. Rename it."
+            )
+    for variable, _ in launch.environment:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
+            raise InputError(f"{variable!r} is no name for a variable. Plan again without it.")
+    return launch
+
+
+def cannot_hold(holder: str, word: str, reason: str) -> InputError:
+    return InputError(
+        f"{holder} cannot hold {word!r}: {reason}. Change that, or use --format shell."
+    )
+
+
+def cautions(result: Prediction | Tuning, launch: Launch) -> Iterator[CodedWarning]:
+    """What may keep any launcher of this result from working."""
+    if isinstance(result, Tuning) and not result.verified:
+        yield Warn.TUNING_NOT_VERIFIED()
+    elif isinstance(result, Prediction) and not result.fits:
+        yield Warn.DOES_NOT_FIT()
+    for flag, *values in launch.groups:
+        if flag in FILE_FLAGS and values and not Path(values[0]).is_absolute():
+            yield Warn.RELATIVE_PATH(flag=flag, path=values[0])
+        elif is_secret_flag(flag):
+            yield Warn.HOLDS_KEY(flag=flag_name(flag))
+        elif flag == "-hf":
+            yield Warn.SERVER_DOWNLOADS(source=" ".join(values))
+    yield from (
+        Warn.HOLDS_KEY(flag=name) for name, _ in launch.environment if is_secret_variable(name)
+    )

@@ -1,0 +1,1 @@
+"""The CPUs and GPUs that are known by name."""

@@ -1,0 +1,1 @@
+"""Machines as TOML files and as rows of the corpus."""

@@ -1,0 +1,1 @@
+"""Hardware as people type it."""

@@ -1,0 +1,1 @@
+"""GGUF files: their headers, shards and names."""

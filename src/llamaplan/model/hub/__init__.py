@@ -1,0 +1,1 @@
+"""Models on Hugging Face, read without their weights."""

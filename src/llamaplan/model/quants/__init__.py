@@ -1,0 +1,1 @@
+"""Tensor types, quant names, and which tensor of a file has which type."""

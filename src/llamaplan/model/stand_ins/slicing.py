@@ -1,0 +1,134 @@
+"""A few of a model's blocks as a model of their own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+from llamaplan.domain import InputError, MetadataValue, Model, Tensor
+from llamaplan.model.assemble import assemble_model
+from llamaplan.model.metadata import Metadata
+from llamaplan.model.quants.tensor_types import find_type
+
+_VOCAB_TENSORS = (
+    "token_embd.weight",
+    "output.weight",
+    "output.bias",
+    "per_layer_token_embd.weight",
+)
+_ROUTER_PARTS = ("ffn_gate_inp.weight", "ffn_gate_inp.bias", "exp_probs_b.bias")
+_PER_LAYER_TABLES = ("per_layer_token_embd.weight", "per_layer_model_proj.weight")
+_NOT_PER_BLOCK = ("rope.dimension_sections",)
+# llama.cpp takes a deepseek2 of this many blocks for DeepSeek-V2-Lite, which has other tensors.
+_LITE_BLOCK_COUNTS = (26, 27)
+
+
+def slice_model(
+    model: Model,
+    blocks: Sequence[int],
+    *,
+    vocab_size: int | None = None,
+    expert_count: int | None = None,
+) -> Model:
+    """The blocks, renumbered from 0. Choose them in whole, aligned periods (`layer_period`)."""
+    main_blocks = model.block_count - model.mtp_blocks
+    if not blocks or not all(0 <= block < main_blocks for block in blocks):
+        raise _refusal(model, f"choose at least one block, from 0 to {main_blocks - 1}")
+    experts = expert_count if expert_count and model.expert_count else model.expert_count
+    if experts < model.experts_used:
+        raise _refusal(model, f"keep at least the {model.experts_used} experts that a token uses")
+    vocab_size = vocab_size or model.vocab_size
+
+    by_block: dict[int | None, list[Tensor]] = {}
+    for tensor in model.tensors:
+        by_block.setdefault(tensor.block, []).append(tensor)
+    tensors = [_outer_tensor(t, model, vocab_size, len(blocks)) for t in by_block.get(None, [])]
+    for index, block in enumerate(blocks):
+        tensors += [_block_tensor(t, model, index, experts) for t in by_block.get(block, [])]
+
+    values = _sliced_metadata(model, blocks, vocab_size, experts)
+    sliced = assemble_model(
+        model.architecture,
+        Metadata(values, model.name),
+        tensors,
+        name=model.name,
+        quant=model.quant,
+        spec=model.spec,
+        type_source=model.type_source,
+    )
+    _check_loadable(model, blocks, sliced)
+    return sliced
+
+
+def _sliced_metadata(
+    model: Model, blocks: Sequence[int], vocab_size: int, experts: int
+) -> dict[str, MetadataValue]:
+    whole = Metadata(model.metadata, model.name)
+    values = dict(model.metadata)
+    for key, value in model.metadata.items():
+        is_per_block = isinstance(value, tuple) and len(value) in (whole.blocks, whole.main_blocks)
+        if isinstance(value, tuple) and is_per_block and key not in _NOT_PER_BLOCK:
+            values[key] = tuple(value[block] for block in blocks)
+    dense = whole.count("leading_dense_block_count")
+    first_sharing = whole.blocks - whole.count("attention.shared_kv_layers")
+    changes = {
+        "block_count": len(blocks),
+        "vocab_size": vocab_size,
+        "expert_count": experts,
+        "leading_dense_block_count": sum(block < dense for block in blocks),
+        "attention.shared_kv_layers": sum(block >= first_sharing for block in blocks),
+    }
+    values |= {key: value for key, value in changes.items() if key in values}
+    values.pop("nextn_predict_layers", None)
+    if experts != model.expert_count:  # the groups would no longer divide the experts
+        values.pop("expert_group_count", None)
+        values.pop("expert_group_used_count", None)
+    if model.architecture == "deepseek2":
+        # Without these keys the engine goes by the block count, which has changed.
+        values.setdefault("attention.q_lora_rank", 0)
+        has_bias = any(tensor.name.endswith("exp_probs_b.bias") for tensor in model.tensors)
+        values.setdefault("expert_gating_func", 2 if has_bias else 1)
+    return values
+
+
+def _outer_tensor(tensor: Tensor, model: Model, vocab_size: int, block_count: int) -> Tensor:
+    shape = list(tensor.shape)
+    if tensor.name in _VOCAB_TENSORS and shape[-1] == model.vocab_size:
+        shape[-1] = vocab_size
+    if tensor.name in _PER_LAYER_TABLES:  # Gemma 3n and 4: a stretch for each block
+        axis = 0 if tensor.name in _VOCAB_TENSORS else -1
+        shape[axis] = shape[axis] // model.block_count * block_count
+    return _reshaped(tensor, tensor.name, shape)
+
+
+def _block_tensor(tensor: Tensor, model: Model, index: int, experts: int) -> Tensor:
+    part, shape = tensor.name.split(".", 2)[2], list(tensor.shape)
+    if (tensor.is_routed_expert or part in _ROUTER_PARTS) and shape[-1] == model.expert_count:
+        shape[-1] = experts
+    return _reshaped(tensor, f"blk.{index}.{part}", shape)
+
+
+def _reshaped(tensor: Tensor, name: str, shape: list[int]) -> Tensor:
+    kind = find_type(tensor.type_name)
+    in_proportion = tensor.size_bytes * prod(shape) // tensor.elements
+    size_bytes = kind.tensor_bytes(tuple(shape)) if kind else in_proportion
+    return replace(tensor, name=name, shape=tuple(shape), size_bytes=size_bytes)
+
+
+def _check_loadable(model: Model, blocks: Sequence[int], sliced: Model) -> None:
+    metadata = Metadata(model.metadata, model.name)
+    is_dense = [block < metadata.count("leading_dense_block_count") for block in blocks]
+    if is_dense != sorted(is_dense, reverse=True):
+        raise _refusal(model, "put its dense blocks first")
+    for layer, block in zip(sliced.layers, blocks, strict=True):
+        # Another kind of cache is only slower or faster; a recurrent block has other tensors.
+        if (layer.cache == "recurrent") != (model.layers[block].cache == "recurrent"):
+            raise _refusal(model, "choose whole periods of its recurrent and attention blocks")
+    is_large_deepseek = model.architecture == "deepseek2" and metadata.count(
+        "attention.q_lora_rank"
+    )
+    if is_large_deepseek and len(blocks) in _LITE_BLOCK_COUNTS:
+        raise _refusal(model, "llama.cpp misreads one of 26 or 27 blocks, so take 25 or 28")
+
+
+def _refusal(model: Model, advice: str) -> InputError:
+    return InputError(f"Cannot make this slice of {model.name}: {advice}.")

@@ -1,0 +1,49 @@
+"""What a plan is asked to achieve, and within which limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from llamaplan.cost import Rates, Setup
+from llamaplan.dialects.settings_table import PLACEMENT_FIELDS
+from llamaplan.domain import Goal, Probe, Request, Settings
+from llamaplan.planning.goals import goal_cost
+
+DEFAULT_MARGIN_MIB = 512  # a backend's scratch pool grows during a run, and nothing reports it
+
+
+@dataclass(frozen=True)
+class PlanTask:
+    setup: Setup
+    request: Request
+    rates: Rates
+    goal: Goal = "request"
+    held: Settings = field(default_factory=Settings)  # the user's own flags
+    held_fields: frozenset[str] = frozenset()
+    cache_types: tuple[str, ...] = ("f16", "q8_0")
+    margin_mib: float = DEFAULT_MARGIN_MIB
+
+    @property
+    def probes(self) -> tuple[Probe, Probe]:
+        return self.request.probes_at(self.request.depth)
+
+    @property
+    def holds_placement(self) -> bool:
+        """-ngl with every layer leaves the experts and the split to be solved."""
+        held = self.held_fields & PLACEMENT_FIELDS
+        return bool(held - {"gpu_layers"} if self.holds_all_layers else held)
+
+    @property
+    def holds_all_layers(self) -> bool:
+        return (self.held.gpu_layers or 0) > self.setup.model.block_count
+
+    def cost(self, seconds: Sequence[float]) -> float:
+        """What the goal minimises, from the times of the prompt and of the output."""
+        prompt_s, output_s = seconds
+        return goal_cost(self.goal, prompt_s, output_s)
+
+
+def host_margin_mib(setup: Setup) -> float:
+    """For the system and the user's other programs."""
+    return min(
+        max(1024.0, setup.machine.ram.size_gib * 1024 * 0.02), setup.machine.ram.size_gib * 128
+    )

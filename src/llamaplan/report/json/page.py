@@ -1,0 +1,46 @@
+"""What the page draws, beyond a result's usual keys."""
+
+from collections.abc import Sequence
+
+from llamaplan.dialects import block_ranges, server_flags, shell_line
+from llamaplan.domain import HOST, Measurement, Placement, Prediction, Tuning
+from llamaplan.report.json.results import Json, point_json, to_json
+
+
+def drawn_json(
+    found: Prediction, placement: Placement, curve: Prediction, runs: Sequence[Measurement]
+) -> Json:
+    """`curve` is the same settings at many depths."""
+    names = {site.name: site.device.name for site in placement.sites} | {HOST: "RAM"}
+    return to_json(found) | {
+        "command_line": shell_line(found.command, found.environment),
+        "remote_command_lines": [shell_line(remote.command) for remote in found.remote_commands],
+        "devices": [_device(found, device, name) for device, name in names.items()],
+        "curve": to_json(curve)["speed"],
+        "measured": [
+            point_json(point)
+            | {
+                "flags": shell_line(server_flags(run.settings, found.build)),
+                "stand_in": run.stand_in,
+            }
+            for run in runs
+            for point in run.run.points
+        ],
+    }
+
+
+def _device(found: Prediction, device: str, name: str) -> Json:
+    return {
+        "device": device,
+        "name": name,
+        "layers": block_ranges(b.block for b in found.blocks if b.device == device),
+        "experts": block_ranges(b.block for b in found.blocks if device in b.expert_devices),
+    }
+
+
+def stored_tuning_json(created: str, run: Tuning) -> Json:
+    return to_json(run) | {
+        "created": created,
+        "command_line": shell_line(run.winner.command, run.winner.environment),
+        "baseline_command_line": shell_line(run.baseline_command),
+    }

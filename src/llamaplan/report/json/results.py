@@ -1,0 +1,177 @@
+"""Plans, tunings, sweeps and comparisons."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from llamaplan.domain import (
+    Build,
+    Comparison,
+    Machine,
+    ModelInfo,
+    Point,
+    Prediction,
+    Rate,
+    Result,
+    Sweep,
+    Tuning,
+)
+from llamaplan.domain.warnings import warning_codes
+from llamaplan.machine import summary
+
+SCHEMA = 1
+Json = dict[str, Any]
+
+
+def to_json(result: Result) -> Json:
+    if isinstance(result, Prediction):
+        return _prediction(result)
+    if isinstance(result, Tuning):
+        return _tuning(result)
+    return _sweep(result) if isinstance(result, Sweep) else _comparison(result)
+
+
+def warnings_json(warnings: Sequence[str]) -> Json:
+    return {"warnings": warnings, "warning_codes": warning_codes(warnings)}
+
+
+def machine_json(machine: Machine) -> Json:
+    return {"summary": summary(machine), **asdict(machine)}
+
+
+def build_json(build: Build) -> Json:
+    return {
+        "label": build.label,
+        "family": build.family,
+        "dialect": build.dialect,
+        "number": build.number,
+        "commit": build.commit,
+        "cpu_features": build.cpu_features,
+    }
+
+
+def point_json(point: Point) -> Json:
+    probe = point.probe
+    return {
+        "test": probe.test,
+        "n": probe.tokens,
+        "depth": probe.depth,
+        "tps": point.tps,
+        "sd": point.sd_tps,
+        "sd_tps": point.sd_tps,
+        "samples": point.samples_tps,
+        "evidence": "measured",
+    }
+
+
+def _model(model: ModelInfo) -> Json:
+    return {
+        "label": model.label,
+        "size_bytes": model.size_bytes,
+        "bits_per_weight": round(model.bits_per_weight, 3),
+        "type_source": model.type_source,
+    }
+
+
+def _rate(rate: Rate) -> Json:
+    return {key: value for key, value in asdict(rate).items() if value is not None}
+
+
+def _prediction(result: Prediction) -> Json:
+    return {
+        "schema": SCHEMA,
+        "id": result.id,
+        "fits": result.fits,
+        "evidence": result.evidence,
+        "command": result.command,
+        "environment": dict(result.environment),
+        **warnings_json(result.warnings),
+        "notes": result.notes,
+        "memory": [asdict(row) | {"total_mib": row.total_mib} for row in result.memory],
+        "speed": [{"depth": s.depth, "pp": _rate(s.pp), "tg": _rate(s.tg)} for s in result.speed],
+        "first_token_s": result.first_token_s,
+        "request_s": result.request_s,
+        "bottleneck": result.bottleneck,
+        "time_shares": [asdict(share) for share in result.time_shares],
+        "reasons": [asdict(reason) for reason in result.reasons],
+        "blocks": [asdict(block) for block in result.blocks],
+        "remote_commands": [asdict(remote) for remote in result.remote_commands],
+        "workload": asdict(result.request),
+        "model": _model(result.model),
+        "machine": summary(result.machine),
+        "engine": build_json(result.build),
+    }
+
+
+def _tuning(result: Tuning) -> Json:
+    return _prediction(result.winner) | {
+        "id": result.id,
+        "runs": result.runs,
+        "verified": result.verified,
+        "gain": asdict(result.gain),
+        "verdict": result.verdict,
+        "goal": result.goal,
+        "baseline": {"name": result.baseline_name, "command": result.baseline_command},
+        "comparison": [
+            {
+                "baseline": point_json(row.baseline),
+                "tuned": point_json(row.tuned),
+                "gain": asdict(row.gain),
+            }
+            for row in result.rows
+        ],
+        "trials": [asdict(trial) for trial in result.trials],
+        "confirmation_runs": result.confirmation_runs,
+        "rounds": result.rounds,
+        "peak_mib": dict(result.peak_mib),
+        "seconds": result.seconds,
+        "seed": result.seed,
+        "stand_in": result.stand_in,
+        "interrupted": result.interrupted,
+    }
+
+
+def _sweep(result: Sweep) -> Json:
+    return {
+        "schema": SCHEMA,
+        "id": result.id,
+        "evidence": "measured",
+        "machine": summary(result.machine),
+        "engine": build_json(result.build),
+        "repetitions": result.repetitions,
+        **warnings_json(result.warnings),
+        "series": [
+            {
+                "label": series.label,
+                "model": _model(series.model),
+                "command": series.command,
+                "outcome": series.outcome,
+                "message": series.message,
+                "stand_in": series.stand_in,
+                "peak_mib": dict(series.peak_mib),
+                "points": [point_json(point) for point in series.points],
+            }
+            for series in result.series
+        ],
+    }
+
+
+def _comparison(result: Comparison) -> Json:
+    return {
+        "schema": SCHEMA,
+        "id": result.id,
+        "goal": result.goal,
+        "findings": result.findings,
+        **warnings_json(result.warnings),
+        "rows": [
+            {
+                "model": _model(row.model),
+                "change": row.change,
+                "fits": row.plan is not None,
+                "problem": row.problem,
+                "download_command": row.download_command,
+                "plan": row.plan and _prediction(row.plan),
+            }
+            for row in result.rows
+        ],
+    }

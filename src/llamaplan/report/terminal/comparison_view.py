@@ -1,0 +1,86 @@
+"""A comparison in the terminal."""
+
+from rich.console import Group, RenderableType
+
+from llamaplan.basics.sizes import GIB, short_duration, short_tokens
+from llamaplan.domain import Build, Comparison, ComparisonRow, Family
+from llamaplan.machine import summary
+from llamaplan.planning.goals import goal_score
+from llamaplan.report.terminal.layout import (
+    BLANK,
+    bullets,
+    command,
+    indented,
+    line,
+    section,
+    speed,
+    table,
+)
+
+
+def comparison_view(result: Comparison) -> RenderableType:
+    plans = [row.plan for row in result.rows if row.plan]
+    one_name = len({row.model.label.partition(":")[0] for row in result.rows}) == 1
+    last = "context" if result.goal == "context" else "request"
+    rows = [_cells(row, one_name, last) for row in result.rows]
+    footnotes = []
+    if plans:
+        request = plans[0].request
+        evidence = " and ".join(sorted({plan.evidence for plan in plans}))
+        footnotes = [
+            f"Speeds are {evidence}, for {request.prompt_tokens:,} tokens in and "
+            f"{request.output_tokens:,} out, {short_tokens(request.depth)} deep.",
+        ]
+        if result.rows[0].plan and not result.rows[0].change:
+            footnotes.append(summary(plans[0].machine))
+        if any(row.model.type_source == "guessed" for row in result.rows):
+            footnotes.append("* Tensor types are guessed.")
+        footnotes += [
+            f"+ Needs {family}." for family in set(map(_unusual_family, result.rows)) if family
+        ]
+    title = result.rows[0].model.label.partition(":")[0] if one_name else ""
+    return Group(
+        *(line(finding, "bold") for finding in result.findings),
+        *([BLANK] if result.findings else []),
+        table((title, "GiB", "bits", "pp t/s", "tg t/s", last), rows),
+        *(indented(line(text, "dim")) for text in footnotes),
+        bullets("Did not fit", [row.problem for row in result.rows if row.problem][:1]),
+        _download(result),
+        bullets("Warnings", result.warnings, "yellow"),
+    )
+
+
+def _unusual_family(row: ComparisonRow) -> Family | None:
+    return row.plan.build.family if row.plan and row.plan.build.family != Build().family else None
+
+
+def _cells(row: ComparisonRow, one_name: bool, last: str) -> tuple[str, ...]:
+    model, plan = row.model, row.plan
+    name = model.label.rpartition(":")[2] if one_name else model.label
+    marks = ("*" if model.type_source == "guessed" else "") + ("+" if _unusual_family(row) else "")
+    head: tuple[str, ...] = (
+        name + marks,
+        f"{model.size_bytes / GIB:.1f}",
+        f"{model.bits_per_weight:.2f}",
+    )
+    if row.change:
+        head = (f"  {row.change}", "", "")
+    if plan is None:
+        return (*head, "-", "-", "no fit")
+    figure = (
+        short_tokens(plan.request.context) if last == "context" else short_duration(plan.request_s)
+    )
+    return (*head, speed(plan.speed[-1].pp.tps), speed(plan.speed[-1].tg.tps), figure)
+
+
+def _download(result: Comparison) -> RenderableType:
+    """Of the largest that fits and of the best by the goal: the two that people choose between."""
+    rows = [row for row in result.rows if row.plan and row.download_command]
+    if not rows:
+        return Group()
+    largest = max(rows, key=lambda row: (not row.change, row.model.size_bytes))
+    best = max(
+        rows, key=lambda row: (not row.change, goal_score(row.plan, result.goal) if row.plan else 0)
+    )
+    commands = dict.fromkeys((best.download_command, largest.download_command))
+    return section("To download", *map(command, commands))

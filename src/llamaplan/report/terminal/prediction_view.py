@@ -1,0 +1,146 @@
+"""A plan or a prediction in the terminal: the answer, the command, then the detail."""
+
+from collections import defaultdict
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from llamaplan.basics.sizes import GIB, short_duration, short_tokens
+from llamaplan.dialects import block_ranges
+from llamaplan.domain import HOST, Prediction, Rate
+from llamaplan.machine import summary
+from llamaplan.report.terminal.layout import (
+    BLANK,
+    bullets,
+    command,
+    gib,
+    indented,
+    line,
+    section,
+    speed,
+    table,
+)
+
+_BAR_CELLS = 16
+
+
+def prediction_view(result: Prediction) -> RenderableType:
+    return Group(
+        headline(result),
+        *subject(result),
+        *commands(result),
+        _reasons(result),
+        _speeds(result),
+        memory_section(result),
+        _placement(result),
+        _time(result),
+        *remarks(result),
+    )
+
+
+def headline(result: Prediction) -> RenderableType:
+    row = result.speed[-1]
+    speeds = (
+        f"{speed(row.tg.tps)} t/s generation, {speed(row.pp.tps)} t/s prompt, "
+        f"{short_tokens(row.depth)} deep ({result.evidence})"
+    )
+    if result.fits:
+        return line(f"Fits: {speeds}", "bold green")
+    short_mib = -sum(min(device.spare_mib, 0) for device in result.memory)
+    return line(f"Does not fit, by {gib(short_mib)} GiB. If it did: {speeds}", "bold red")
+
+
+def subject(result: Prediction) -> list[RenderableType]:
+    model = result.model
+    guessed = ", guessed recipe" if model.type_source == "guessed" else ""
+    size = f"{model.size_bytes / GIB:.1f} GiB, {model.bits_per_weight:.2f} bits a weight{guessed}"
+    return [
+        line(f"{model.label} ({size}) on {result.build.label}", "dim"),
+        line(summary(result.machine), "dim"),
+    ]
+
+
+def commands(result: Prediction) -> list[RenderableType]:
+    remote = [
+        section(f"First, on {host.address}", command(host.command))
+        for host in result.remote_commands
+    ]
+    here = [section("Then, on this host")] if remote else [BLANK]
+    return [*remote, *here, command(result.command, result.environment)]
+
+
+def remarks(result: Prediction) -> list[RenderableType]:
+    return [bullets("Warnings", result.warnings, "yellow"), bullets("Notes", result.notes)]
+
+
+def _reasons(result: Prediction) -> RenderableType:
+    rows = [(line(reason.flags, "cyan"), reason.why) for reason in result.reasons]
+    return section("Why", table(("", ""), rows, left=2)) if rows else Group()
+
+
+def _interval(rate: Rate) -> str:
+    return f"{speed(rate.low)}-{speed(rate.high)}"
+
+
+def _speeds(result: Prediction) -> RenderableType:
+    rows = [
+        (
+            short_tokens(row.depth),
+            *(speed(row.pp.tps), _interval(row.pp), speed(row.tg.tps), _interval(row.tg)),
+            speed(row.tg.ceiling or 0),
+            "/".join(dict.fromkeys((row.pp.evidence, row.tg.evidence))),
+        )
+        for row in result.speed
+    ]
+    request = result.request
+    times = (
+        f"{request.prompt_tokens:,} tokens in: first token after "
+        f"{short_duration(result.first_token_s)}; {request.output_tokens:,} out: done after "
+        f"{short_duration(result.request_s)}."
+    )
+    headings = ("depth", "pp", "80% range", "tg", "80% range", "ceiling", "evidence")
+    return section("Speed, tokens a second", table(headings, rows), indented(line(times)))
+
+
+def memory_section(result: Prediction) -> RenderableType:
+    rows: list[list[str | Text]] = []
+    for row in result.memory:
+        filled = min(round(_BAR_CELLS * row.total_mib / row.capacity_mib), _BAR_CELLS)
+        bar = "#" * filled + "." * (_BAR_CELLS - filled)
+        other_mib = row.overhead_mib + row.server_cache_mib
+        sizes = (row.weights_mib, row.context_mib, row.compute_mib, other_mib, row.total_mib)
+        colour = "red" if row.spare_mib < 0 else "green"
+        rows.append([row.device, *map(gib, (*sizes, row.capacity_mib)), line(bar, colour)])
+    headings = ("device", "weights", "context", "compute", "other", "total", "of", "")
+    context = short_tokens(result.request.context)
+    return section(f"Memory at a context of {context}, GiB (predicted)", table(headings, rows))
+
+
+def _placement(result: Prediction) -> RenderableType:
+    layers: dict[str, list[int]] = defaultdict(list)
+    experts: dict[str, list[int]] = defaultdict(list)
+    for block in result.blocks:
+        layers[block.device].append(block.block)
+        for device in block.expert_devices:
+            experts[device].append(block.block)
+    if all(row.device == HOST for row in result.memory):
+        return Group()
+    rows = [
+        (name, block_ranges(layers[name]) or "-", block_ranges(experts[name]) or "-")
+        for name in (row.device for row in result.memory)
+    ]
+    return section("Blocks", table(("device", "attention and cache", "experts"), rows, left=3))
+
+
+def _time(result: Prediction) -> RenderableType:
+    rows = []
+    for test, rate in (("tg", result.speed[-1].tg), ("pp", result.speed[-1].pp)):
+        for share in (s for s in result.time_shares if s.test == test):
+            part = share.ms_per_token * rate.tps / 1000
+            if part >= 0.03:
+                rows.append((test, share.part, speed(share.ms_per_token), f"{part:.0%}"))
+    return section(
+        "Where a token's time goes (predicted)",
+        table(("", "", "ms", "share"), rows, left=2),
+        indented(line(result.bottleneck)),
+    )

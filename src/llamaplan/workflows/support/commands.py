@@ -1,0 +1,61 @@
+"""The commands that results print."""
+
+import shutil
+from pathlib import Path
+
+from llamaplan.cost import Layout
+from llamaplan.dialects import server_flags, traits_of
+from llamaplan.domain import Build, CodedWarning, Model, RemoteCommand, Warn
+from llamaplan.engine import program
+
+_SEEING_ARCHITECTURES = ("gemma3", "gemma4", "llama4", "mistral3", "qwen35", "qwen2vl", "qwen3vl")
+
+
+def server_command(layout: Layout, model_words: tuple[str, ...] | None = None) -> tuple[str, ...]:
+    setup = layout.setup
+    words: tuple[str, ...] = model_words or model_flags(setup.model, setup.build)
+    if words[0] == "-hf" and _would_fetch_projector(layout):
+        words = (*words, "--no-mmproj")
+    return _server(setup.build), *words, *server_flags(layout.settings, setup.build)
+
+
+def _would_fetch_projector(layout: Layout) -> bool:
+    """With -hf, the server also loads a repo's vision projector, which nobody has counted."""
+    settings = layout.settings
+    is_decided = settings.mmproj or any("mmproj" in word for word in settings.extra)
+    return layout.setup.model.architecture.startswith(_SEEING_ARCHITECTURES) and not is_decided
+
+
+def _server(build: Build) -> str:
+    if build.folder is None:
+        return "llama-server"
+    path, on_path = program(build.folder, "llama-server"), shutil.which("llama-server")
+    return "llama-server" if on_path and Path(on_path).resolve() == path.resolve() else str(path)
+
+
+def model_flags(model: Model, build: Build) -> tuple[str, str]:
+    if model.path is not None:
+        return "-m", str(model.path.absolute())
+    if model.hf_ref and traits_of(build).downloads_models:
+        return "-hf", model.hf_ref
+    return "-m", f"{model.label.replace(':', '-').replace('/', '-')}.gguf"
+
+
+def missing_file_warnings(model: Model, build: Build) -> list[CodedWarning]:
+    flag, name = model_flags(model, build)
+    if model.path is not None or flag == "-hf":
+        return []
+    step = f"Download {model.hf_ref}" if model.hf_ref else "Get a GGUF of this model"
+    return [Warn.FILE_NEEDED(step=step, name=name)]
+
+
+def remote_commands(layout: Layout) -> tuple[RemoteCommand, ...]:
+    """Each server listens on the one address that the user gave for it."""
+    commands = []
+    for device in (site.device for site in layout.placement.sites if site.device.address):
+        host, _, port = device.address.rpartition(":")
+        command = [layout.traits.rpc_program, "-H", host, "-p", port]
+        if device.remote_cpu is not None:
+            command += ["-d", "CPU", "-t", str(device.remote_cpu.performance_cores)]
+        commands.append(RemoteCommand(device.address, tuple(command)))
+    return tuple(commands)

@@ -1,0 +1,64 @@
+"""What every verb that measures needs: files to run, checks beforehand, and a record afterwards."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from llamaplan.basics.progress import Progress, Update
+from llamaplan.basics.sizes import GIB
+from llamaplan.cost import Layout, express, memory_of
+from llamaplan.domain import CodedWarning, InputError, Measurement, Model, ModelInfo, Run, Source
+from llamaplan.engine import condition_warnings
+from llamaplan.model import download_command, write_stand_in
+from llamaplan.planning import build_warnings
+from llamaplan.store import Store, new_id
+
+_MOST_SLICE_BYTES = 9e9
+
+
+def require_weights(model: Model, *, stand_in: bool) -> None:
+    if model.path is None and not stand_in:
+        command = download_command(model)
+        how = f"Download it (`{' '.join(command)}`) and name" if command else "Name"
+        raise InputError(
+            f"The weights of {model.label} are not on this machine. {how} its GGUF file, or add "
+            "--stand-in to run random weights of the same shapes."
+        )
+
+
+def file_to_run(model: Model, scratch: Path, progress: Progress, *, stand_in: bool) -> Path:
+    """The model's own file where it has one and no stand-in was asked for."""
+    if model.path is not None and not stand_in:
+        return model.path.absolute()
+
+    def written(done_bytes: int, all_bytes: int) -> None:
+        text = f"Writing {all_bytes / GIB:.1f} GiB of random weights"
+        progress(Update(text, done_bytes / max(all_bytes, 1)))
+
+    return write_stand_in(model, scratch / f"{new_id()}.gguf", filled=True, progress=written)
+
+
+def slice_room_bytes(scratch: Path, ram_gib: float) -> float:
+    """A slice stays in the page cache beside a repacked copy of itself."""
+    return min(_MOST_SLICE_BYTES, shutil.disk_usage(scratch).free * 0.8, ram_gib * GIB * 0.4)
+
+
+def warn_beforehand(layouts: Sequence[Layout], progress: Progress) -> list[CodedWarning]:
+    host_mib = max(memory_of(layout).host.needed_mib for layout in layouts)
+    builds = dict.fromkeys(layout.setup.build for layout in layouts)
+    warnings = condition_warnings(layouts[0].setup.machine, host_mib)
+    warnings += [warning for build in builds for warning in build_warnings(build)]
+    for warning in warnings:
+        progress(Update(f"Warning: {warning}", lasting=True))
+    return warnings
+
+
+def record(layout: Layout, run: Run, source: Source, *, stand_in: bool) -> None:
+    """With its placement spelled out, so that it means the same when it is read back."""
+    setup = layout.setup
+    settings = replace(express(layout), flash_attention=layout.flash)
+    measurement = Measurement(
+        ModelInfo.of(setup.model), setup.machine, setup.build, settings, run, source, stand_in
+    )
+    Store().add_measurement(measurement, setup.model)

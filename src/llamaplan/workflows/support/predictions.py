@@ -1,0 +1,98 @@
+"""A layout, told in full: memory, speeds, the command and what to watch for."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from llamaplan.calibration.local import Predictor
+from llamaplan.cost import Layout, Timing, memory_of
+from llamaplan.cost.table import table_of
+from llamaplan.dialects import environment
+from llamaplan.domain import (
+    FLOAT_TYPES,
+    NOT_LOADED,
+    BlockPlace,
+    ModelInfo,
+    Prediction,
+    Request,
+    Speed,
+)
+from llamaplan.planning import warnings_for
+from llamaplan.planning.bottleneck import bottleneck, time_shares
+from llamaplan.workflows.support.commands import (
+    missing_file_warnings,
+    remote_commands,
+    server_command,
+)
+from llamaplan.workflows.support.predictors import calibration_notes
+
+
+def prediction_of(
+    layout: Layout,
+    request: Request,
+    predictor: Predictor,
+    model_words: tuple[str, ...] | None = None,
+) -> Prediction:
+    """`model_words` is the user's own -m, where a pasted command had one."""
+    setup = layout.setup
+    timing, memory = Timing(layout, predictor.rates), memory_of(layout)
+    speed = tuple(
+        Speed(depth, *(predictor.rate(timing, probe) for probe in request.probes_at(depth)))
+        for depth in request.depths
+    )
+    prompt, output = probes = request.probes_at(request.depth)
+    return Prediction(
+        model=ModelInfo.of(setup.model),
+        machine=setup.machine,
+        build=setup.build,
+        request=request,
+        settings=layout.settings,
+        command=server_command(layout, model_words),
+        environment=environment(layout.settings, setup.build),
+        memory=memory.rows,
+        speed=speed,
+        time_shares=(
+            *time_shares(timing, output, speed[-1].tg.tps),
+            *time_shares(timing, prompt, speed[-1].pp.tps),
+        ),
+        bottleneck=bottleneck(timing, probes),
+        blocks=_blocks(layout),
+        remote_commands=remote_commands(layout),
+        warnings=(
+            *warnings_for(timing, memory, request),
+            *setup.model.warnings,
+            *predictor.warnings,
+            *([] if model_words else missing_file_warnings(setup.model, setup.build)),
+        ),
+        notes=(*calibration_notes(predictor, setup.build), *_notes(layout), *setup.machine.notes),
+    )
+
+
+def with_speed(prediction: Prediction, speed: tuple[Speed, ...]) -> Prediction:
+    """Measured speeds in place of the predicted. The parts of the time keep their shares."""
+    shares = (
+        replace(
+            s,
+            ms_per_token=s.ms_per_token
+            * getattr(prediction.speed[-1], s.test).tps
+            / getattr(speed[-1], s.test).tps,
+        )
+        for s in prediction.time_shares
+    )
+    return replace(prediction, speed=speed, time_shares=tuple(shares))
+
+
+def _notes(layout: Layout) -> Iterator[str]:
+    types = dict.fromkeys((layout.settings.cache_type_k, layout.settings.cache_type_v))
+    if types.keys() - set(FLOAT_TYPES):
+        yield f"The KV cache is quantized to {'/'.join(types)}, which costs a little quality."
+
+
+def _blocks(layout: Layout) -> tuple[BlockPlace, ...]:
+    table, placement = table_of(layout.setup.model), layout.placement
+    names, places = placement.names, placement.tensor_places
+    blocks = []
+    for block in range(table.run_blocks):
+        rows = [row for row in table.ffn_rows.get(block, {}).values() if table.is_expert[row]]
+        devices = dict.fromkeys(names[places[row]] for row in rows if places[row] != NOT_LOADED)
+        blocks.append(BlockPlace(block, names[placement.layer_places[block]], tuple(devices)))
+    return tuple(blocks)

@@ -1,0 +1,49 @@
+"""The predictor for a machine and build, from all that the store holds on them."""
+
+import logging
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from llamaplan.basics.text import counted
+from llamaplan.calibration.local import Predictor, calibrated
+from llamaplan.cost import Setup, resolve
+from llamaplan.domain import Build, InputError, Machine
+from llamaplan.store import Store
+
+MAX_CALIBRATION_RUNS = 200  # the newest
+_log = logging.getLogger(__name__)
+
+
+def predictor_for(setup: Setup) -> Predictor:
+    store = Store()
+    ids = store.measurement_ids(setup.machine, setup.build)
+    return _fitted(store.path, setup.machine, setup.build, ids) if ids else Predictor()
+
+
+@lru_cache(maxsize=16)
+def _fitted(path: Path, machine: Machine, build: Build, ids: tuple[str, ...]) -> Predictor:
+    """`ids` only keys the cache."""
+    store, runs = Store(path), []
+    for measurement, model in store.measurements(machine, build, MAX_CALIBRATION_RUNS):
+        # Today's figures for the parts, with the memory that was free then, which --fit went by.
+        gpus = zip(machine.gpus, measurement.machine.gpus, strict=True)
+        then = replace(machine, gpus=tuple(replace(g, used_mib=old.used_mib) for g, old in gpus))
+        try:
+            layout = resolve(Setup(model, then, build), measurement.settings)
+        except InputError:  # its flags name a device that the description lacks
+            continue
+        if measurement.run.points:
+            runs.append((layout, measurement.run.points))
+    _log.info("Calibrating on %d stored runs", len(runs))
+    return replace(calibrated(runs), warnings=store.damage_warnings)
+
+
+def calibration_notes(predictor: Predictor, build: Build) -> list[str]:
+    if not predictor.runs:
+        return []
+    wild = (
+        f", of which {predictor.wild_runs} lay too far out to count" if predictor.wild_runs else ""
+    )
+    runs = counted(predictor.runs, "stored run")
+    return [f"Calibrated on {runs} of {build.label} on this machine{wild}."]

@@ -1,0 +1,188 @@
+"""From what the user named to a model, a machine and a build."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from llamaplan.basics.progress import Progress, Update, silent
+from llamaplan.basics.sizes import MIB
+from llamaplan.cost import Setup
+from llamaplan.dialects import named_build
+from llamaplan.dialects.signs import family_needed, other_family, unreadable_types
+from llamaplan.dialects.versions import newest_build
+from llamaplan.domain import (
+    Build,
+    CodedWarning,
+    EngineError,
+    InputError,
+    Machine,
+    Model,
+    Settings,
+    Warn,
+    Workload,
+    WorkloadKind,
+)
+from llamaplan.engine import (
+    default_folder,
+    engine_folder,
+    install_engine,
+    list_devices,
+    probe_build,
+)
+from llamaplan.engine.locate import has_gpu_backend
+from llamaplan.machine import detect_machine, summary
+from llamaplan.model import load_model
+from llamaplan.planning import build_warnings
+from llamaplan.store import Store
+
+ModelLike = Model | str | Path
+EngineLike = Build | str | Path | None
+WorkloadLike = Workload | WorkloadKind | None
+_ASSUMED_PROJECTOR_MIB = 900.0
+_log = logging.getLogger(__name__)
+
+
+def as_model(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def as_workload(workload: WorkloadLike) -> Workload:
+    """A preset's name stands for the preset."""
+    return workload if isinstance(workload, Workload) else Workload(workload or Workload().kind)
+
+
+def check_machine(machine: object) -> None:
+    if machine is not None and not isinstance(machine, Machine):
+        raise InputError(
+            f"{machine!r:.80} is not a Machine. Make one with describe_machine or load_machine."
+        )
+
+
+def given_build(engine: EngineLike) -> Build | None:
+    """A name, a folder or a Build; None stays None."""
+    if engine is None or isinstance(engine, Build):
+        return engine
+    named = named_build(engine) if isinstance(engine, str) else None
+    return named or probe_build(engine_folder(engine))
+
+
+def installed_build() -> Build | None:
+    folder = default_folder()
+    return probe_build(folder) if folder else None
+
+
+def this_machine(engine: EngineLike = None) -> Machine:
+    """This machine, with its GPUs as the engine lists them."""
+    build = given_build(engine) or installed_build()
+    if build is None or build.folder is None:
+        return detect_machine(None)
+    listed = list_devices(build)
+    return detect_machine([] if listed is None and not has_gpu_backend(build) else listed)
+
+
+def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: EngineLike) -> Setup:
+    """Nothing will be run, so the machine and the engine may be only described."""
+    check_machine(machine)
+    loaded, build = as_model(model), given_build(engine)
+    is_chosen = build is not None
+    if build is None and (machine is None or machine.is_local):
+        build = installed_build()
+    is_whole, machine = machine is None, machine or this_machine(build)
+    needed = family_needed(loaded)
+    if not is_chosen and needed and not (build and build.family == needed):
+        build = newest_build(needed)
+    if build is None or build == newest_build(build.family):
+        # With no version named, the one that was measured on this machine is the likeliest.
+        measured = (
+            b for b in Store().measured_builds(machine) if not build or b.family == build.family
+        )
+        usable = (b for b in measured if b.folder is None and needed in (None, b.family))
+        build = next(usable, build or Build())
+    check_readable(loaded, build)
+    _log.info("%s on %s, with %s", loaded.label, summary(machine), build.label)
+    return Setup(loaded, machine, build, is_narrowed=not is_whole and _is_narrowed(machine, build))
+
+
+def runnable_build(
+    engine: EngineLike, *, install: bool = True, progress: Progress = silent
+) -> Build:
+    build = given_build(engine) or installed_build()
+    if build is None:
+        if not install:
+            raise EngineError(
+                "No llama-server is on PATH, and --no-install forbids fetching one. "
+                "Give --engine the folder of your build, or drop --no-install."
+            )
+        build = probe_build(install_engine(progress))
+        for text in (f"Installed conda-forge's {build.label}.", *build_warnings(build)):
+            progress(Update(text, lasting=True))
+    if build.folder is None:
+        raise InputError(
+            f"This command runs the engine, and '{build.label}' only names one. "
+            "Give --engine the folder of its binaries."
+        )
+    return build
+
+
+def setup_for_running(
+    model: ModelLike,
+    machine: Machine | None,
+    engine: EngineLike,
+    *,
+    install: bool = True,
+    progress: Progress = silent,
+) -> Setup:
+    check_machine(machine)
+    if machine is not None and not machine.is_local:
+        refuse_described()
+    loaded = as_model(model)
+    build = runnable_build(engine, install=install, progress=progress)
+    check_readable(loaded, build)
+    if machine is None:
+        return Setup(loaded, this_machine(build), build)
+    return Setup(loaded, machine, build, is_narrowed=_is_narrowed(machine, build))
+
+
+def refuse_described() -> NoReturn:
+    raise InputError(
+        "This command measures the machine that it runs on, so it cannot take a described "
+        "one. Drop --cpu, --ram, --gpu and --machine; --cores, --rpc and --gpu none may stay."
+    )
+
+
+def check_readable(model: Model, build: Build) -> None:
+    if foreign := unreadable_types(model, build.family):
+        other = other_family(build.family)
+        raise InputError(
+            f"{model.label} holds tensor types that only {other} reads ({', '.join(foreign)}), "
+            f"so {build.family} cannot load it. Give --engine {other} or the folder of such a "
+            "build, or choose another quant."
+        )
+
+
+def _is_narrowed(machine: Machine, build: Build) -> bool:
+    if not machine.is_local:
+        return False
+    whole = this_machine(build)
+    has_gpus = any(not gpu.address for gpu in machine.gpus)
+    return machine.cpu.cores < whole.cpu.cores or (bool(whole.gpus) and not has_gpus)
+
+
+def with_companions(setup: Setup, settings: Settings) -> tuple[Setup, list[CodedWarning]]:
+    """With the sizes of the --mmproj and draft files, and a warning for each that is not here."""
+    warnings = []
+    if settings.mmproj:
+        try:
+            setup = replace(
+                setup, projector_mib=Path(settings.mmproj).expanduser().stat().st_size / MIB
+            )
+        except (OSError, ValueError, RuntimeError):
+            setup = replace(setup, projector_mib=_ASSUMED_PROJECTOR_MIB)
+            warnings.append(Warn.PROJECTOR_ASSUMED(name=settings.mmproj, mib=setup.projector_mib))
+    if settings.draft_model:
+        try:
+            setup = replace(setup, draft=load_model(Path(settings.draft_model)))
+        except InputError as error:
+            warnings.append(Warn.DRAFT_NOT_COUNTED(error=error))
+    return setup, warnings

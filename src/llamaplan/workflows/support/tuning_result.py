@@ -1,0 +1,158 @@
+"""A finished or interrupted search as a stored result."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import exp, sqrt
+
+from llamaplan.basics.sizes import short_tokens
+from llamaplan.calibration.local import SIGMAS_IN_80_PERCENT
+from llamaplan.domain import (
+    CodedWarning,
+    EngineError,
+    Evidence,
+    Point,
+    Rate,
+    Run,
+    Speed,
+    Tuning,
+    Warn,
+)
+from llamaplan.tuning.candidates import Candidate
+from llamaplan.tuning.confirmation import Confirmation
+from llamaplan.tuning.verdict import engine_notes, judged, rows_of, short_label, trials_of
+from llamaplan.workflows.results import kept
+from llamaplan.workflows.support.commands import server_command
+from llamaplan.workflows.support.predictions import prediction_of, with_speed
+from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.tuning_job import StartedSearch
+
+_USUAL_NOISE = 0.05
+_ENOUGH_ROUNDS = 3
+
+
+def tuning_of(
+    started: StartedSearch,
+    confirmation: Confirmation,
+    served: tuple[Candidate, Run] | None,
+    *,
+    interrupted: bool,
+) -> Tuning:
+    search, scheduler = started.search, started.search.scheduler
+    winner = served[0] if served else next(iter(confirmation.preference()), None)
+    if winner is None:
+        raise EngineError(_why_nothing_ran(started))
+    layout, request = scheduler.pool.finished(winner), scheduler.pool.task.request
+    prediction = prediction_of(layout, request, predictor_for(layout.setup))
+    rows = rows_of(confirmation, winner)
+    measured = {(row.probe.test, row.probe.depth): row.tuned for row in rows}
+    evidence: Evidence = "rehearsed" if started.job.stand_in else "measured"
+    speed = tuple(
+        Speed(
+            row.depth,
+            _rate(row.pp, measured.get(("pp", row.depth)), evidence),
+            _rate(row.tg, measured.get(("tg", row.depth)), evidence),
+        )
+        for row in prediction.speed
+    )
+    warnings = [*_warnings(started, confirmation, served), *started.warnings, *prediction.warnings]
+    notes = [*engine_notes(confirmation), *_notes(started, served), *prediction.notes]
+    gain, verdict = judged(confirmation, winner)
+    baseline = confirmation.reference or search.baselines[0]
+    tuning = Tuning(
+        winner=replace(
+            with_speed(prediction, speed),
+            warnings=tuple(dict.fromkeys(warnings)),
+            notes=tuple(notes),
+        ),
+        goal=scheduler.pool.task.goal,
+        gain=gain,
+        verified=served is not None,
+        verdict=verdict,
+        baseline_name=baseline.name or "the first finalist",
+        baseline_command=server_command(scheduler.pool.finished(baseline)),
+        rows=rows,
+        trials=trials_of(scheduler),
+        confirmation_runs=scheduler.confirmation_runs,
+        rounds=confirmation.rounds,
+        seconds=scheduler.spent_s,
+        seed=started.seed,
+        peak_mib=served[1].peak_mib if served else (),
+        stand_in=started.job.stand_in,
+        interrupted=interrupted,
+        id=started.search_id,
+    )
+    return kept(tuning)
+
+
+def _rate(predicted: Rate, point: Point | None, evidence: Evidence) -> Rate:
+    if point is None:
+        return predicted
+    noise = point.sd_tps / point.tps if point.sd_tps else _USUAL_NOISE
+    width = exp(SIGMAS_IN_80_PERCENT * noise * sqrt(1 + 1 / len(point.samples_tps)))
+    return Rate(point.tps, point.tps / width, point.tps * width, evidence, predicted.ceiling)
+
+
+def _why_nothing_ran(started: StartedSearch) -> str:
+    runs = [attempt.run for attempt in started.search.scheduler.attempts]
+    if all(run.outcome == "timeout" for run in runs):
+        return (
+            "No run ended in time: the engine hangs, or this model needs a larger --budget. "
+            "`llamaplan rehearse` measures a slice of it instead."
+        )
+    run = next(run for run in runs if run.outcome != "timeout")
+    return (
+        f"No setting would run ({run.outcome.replace('_', ' ')}: {run.message}). "
+        "Check that this engine loads this model, with any flags that you hold fixed."
+    )
+
+
+def _warnings(
+    started: StartedSearch, confirmation: Confirmation, served: tuple[Candidate, Run] | None
+) -> Iterator[CodedWarning]:
+    search, scheduler = started.search, started.search.scheduler
+    failures = [
+        (a.candidate, "llama-bench", a.run)
+        for a in scheduler.attempts
+        if a.candidate.genome is None
+    ]
+    for candidate, tool, run in failures + confirmation.failures:
+        if not run.ok:
+            cause = f"{run.outcome.replace('_', ' ')}: {run.message}"
+            yield Warn.SETTING_FAILED(
+                tool=tool, setting=short_label(scheduler, candidate), cause=cause
+            )
+    if served is None:
+        outcomes = {run.outcome for _, tool, run in confirmation.failures if tool == "llama-server"}
+        remedy = (
+            "Mend the cause above"
+            if outcomes - {"timeout"}
+            else "Go on with --resume and a larger --budget"
+        )
+        yield Warn.NOT_VERIFIED(remedy=remedy)
+    elif confirmation.rounds and not confirmation.keeps_floors(served[0]):
+        yield Warn.FLOOR_MISSED()
+    if 0 < confirmation.rounds < _ENOUGH_ROUNDS:
+        yield Warn.FEW_ROUNDS()
+    request = scheduler.pool.task.request
+    if confirmation.probes and confirmation.probes[-2] != request.probes_at(request.depth)[0]:
+        prompt = confirmation.probes[-2]
+        yield Warn.REQUEST_SHORTENED(
+            tokens=short_tokens(prompt.tokens),
+            depth=short_tokens(prompt.depth),
+            wanted_tokens=short_tokens(request.prompt_tokens),
+            wanted_depth=short_tokens(request.depth),
+        )
+    if search.drift:
+        yield Warn.DRIFT(ratio=search.drift)
+
+
+def _notes(started: StartedSearch, served: tuple[Candidate, Run] | None) -> Iterator[str]:
+    if served is not None:
+        prompt, output = served[1].points
+        yield (
+            f"In llama-server, at the full context, it answered {prompt.probe.tokens:,} tokens "
+            f"of real text: pp {prompt.tps:.1f}, tg {output.tps:.1f} (one measured run)."
+        )
+    if started.job.stand_in:
+        yield "The weights were random: a stand-in of the same shapes and types."
+    yield from started.notes
