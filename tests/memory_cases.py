@@ -21,13 +21,7 @@ from llamaplan.dialects import parse_flags
 from llamaplan.domain import Build, Device, EngineError
 from llamaplan.engine import dry_run, probe_build
 from llamaplan.machine import describe_machine
-from llamaplan.model import (
-    catalogue_names,
-    layer_period,
-    load_model,
-    slice_model,
-    write_stand_in,
-)
+from llamaplan.model import catalogue_names, layer_period, load_model, slice_model, write_stand_in
 
 RECORD = Path(__file__).parent / "data" / "fit_print.jsonl"
 RULES = [

@@ -1,12 +1,7 @@
 import pytest
 
 from llamaplan.domain import InputError
-from llamaplan.machine import (
-    change_machine,
-    describe_machine,
-    machine_as_report,
-    reported_machine,
-)
+from llamaplan.machine import change_machine, describe_machine, machine_as_report, reported_machine
 
 DESKTOP = describe_machine(cpu="7800X3D", ram="64GB DDR5-4800 2ch", gpus=["RTX 3090"])
 WORKSTATION = describe_machine(cpu="5975WX", ram="256GB DDR4-3200 8ch", gpus=["2x 3090"])

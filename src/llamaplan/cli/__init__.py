@@ -1,5 +1,3 @@
 """The command line. Only this package and the page print or exit."""
 
 from llamaplan.cli.app import main
-
-__all__ = ["main"]

@@ -9,12 +9,8 @@ from llamaplan.basics.progress import Progress
 from llamaplan.domain import Goal, Machine, Workload, WorkloadKind
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
 from llamaplan.machine import describe_machine, load_machine
-from llamaplan.workflows.support.setups import (
-    EngineLike,
-    refuse_described,
-    runnable_build,
-    this_machine,
-)
+from llamaplan.workflows.support.arguments import EngineLike
+from llamaplan.workflows.support.setups import refuse_described, runnable_build, this_machine
 
 _MACHINE = Group("Machine (this one, unless described)", sort_key=2)
 _WORKLOAD = Group("Workload", sort_key=1)

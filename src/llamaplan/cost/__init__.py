@@ -6,17 +6,3 @@ from llamaplan.cost.placement.express import express
 from llamaplan.cost.placement.resolve import resolve
 from llamaplan.cost.setup import Layout, Setup
 from llamaplan.cost.time.timing import Timing
-
-__all__ = [
-    "Fitted",
-    "Layout",
-    "MemoryUse",
-    "Rates",
-    "Setup",
-    "Timing",
-    "constants",
-    "express",
-    "memory_of",
-    "resolve",
-    "shipped",
-]

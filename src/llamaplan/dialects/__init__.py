@@ -10,26 +10,3 @@ from llamaplan.dialects.tool_flags import Tool
 from llamaplan.dialects.traits import Traits, traits_of
 from llamaplan.dialects.versions import named_build
 from llamaplan.dialects.words import flag_groups, flag_name, flags_where
-
-__all__ = [
-    "PROGRAM",
-    "Command",
-    "Flags",
-    "Tool",
-    "Traits",
-    "bench_flags",
-    "block_pattern",
-    "block_ranges",
-    "environment",
-    "flag_groups",
-    "flag_name",
-    "flags_where",
-    "named_build",
-    "parse_command",
-    "parse_flags",
-    "portable",
-    "server_flags",
-    "shell_line",
-    "split_words",
-    "traits_of",
-]

@@ -7,32 +7,34 @@ from llamaplan.domain import Family
 
 @dataclass(frozen=True, kw_only=True)
 class EngineFamily:
+    """Each family's module turns on what it does."""
+
     name: Family
     # Programs
     rpc_program: str
-    has_build_numbers: bool  # that tell its date
-    has_complete_help: bool  # an option that --help leaves out is refused
-    downloads_models: bool  # -hf
-    reads_presets: bool
+    has_build_numbers: bool = False  # that tell its date
+    has_complete_help: bool = False  # an option that --help leaves out is refused
+    downloads_models: bool = False  # -hf
+    reads_presets: bool = False
     threshold_variable: str | None  # sets the streaming threshold, where no flag does
     # Placement
-    fits_by_default: bool
-    lists_remote_first: bool  # and names them RPC0, RPC1, rather than by their addresses
-    takes_no_devices: bool  # -dev none
-    orders_cpu_moe_with_rules: bool  # or else every -ot outranks --n-cpu-moe
-    bench_cpu_moe_is_a_rule: bool  # for the first blocks, unlike its server's
-    bench_fit_discards_placement: bool
+    fits_by_default: bool = False
+    lists_remote_first: bool = False  # and names them RPC0, RPC1, rather than by their addresses
+    takes_no_devices: bool = False  # -dev none
+    orders_cpu_moe_with_rules: bool = False  # or else every -ot outranks --n-cpu-moe
+    bench_cpu_moe_is_a_rule: bool = False  # for the first blocks, unlike its server's
+    bench_fit_discards_placement: bool = False
     # Caches
     auto_slots: int
-    has_cache_per_slot: bool
-    shortens_window_cache: bool  # by default
+    has_cache_per_slot: bool = False
+    shortens_window_cache: bool = False  # by default
     plain_cell_step: int  # a cache without flash attention is a multiple of this
-    has_mla_modes: bool
+    has_mla_modes: bool = False
     # Kernels
-    repacks_by_default: bool
-    has_iqk_kernels: bool  # its own for the CPU's matrices and attention
-    has_few_flash_kernels: bool  # for pairs of cache types, in a default CUDA build
-    needs_gate_beside_up: bool
-    pins_despite_mmap: bool
-    leaves_dense_work_to_blas: bool
-    pipelines_gpus: bool
+    repacks_by_default: bool = False
+    has_iqk_kernels: bool = False  # its own for the CPU's matrices and attention
+    has_few_flash_kernels: bool = False  # for pairs of cache types, in a default CUDA build
+    needs_gate_beside_up: bool = False
+    pins_despite_mmap: bool = False
+    leaves_dense_work_to_blas: bool = False
+    pipelines_gpus: bool = False

@@ -1,14 +1,7 @@
 """What is particular to llama.cpp, beyond the table of settings and the history."""
 
 from llamaplan.dialects.family import EngineFamily
-from llamaplan.dialects.writers import (
-    Asked,
-    bench_mmap_flag,
-    changed,
-    digit,
-    mmap_flags,
-    on_off,
-)
+from llamaplan.dialects.writers import Asked, bench_mmap_flag, changed, digit, mmap_flags, on_off
 
 STREAM_THRESHOLD_VARIABLE = "GGML_OP_OFFLOAD_MIN_BATCH"
 FAMILY = EngineFamily(
@@ -23,18 +16,13 @@ FAMILY = EngineFamily(
     lists_remote_first=True,
     takes_no_devices=True,
     orders_cpu_moe_with_rules=True,
-    bench_cpu_moe_is_a_rule=False,
     bench_fit_discards_placement=True,
     auto_slots=4,
     has_cache_per_slot=True,
     shortens_window_cache=True,
     plain_cell_step=256,
-    has_mla_modes=False,
     repacks_by_default=True,
-    has_iqk_kernels=False,
     has_few_flash_kernels=True,
-    needs_gate_beside_up=False,
-    pins_despite_mmap=False,
     leaves_dense_work_to_blas=True,
     pipelines_gpus=True,
 )

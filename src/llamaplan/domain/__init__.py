@@ -10,14 +10,7 @@ from llamaplan.domain.errors import (
 )
 from llamaplan.domain.machine import Backend, Cpu, Device, Machine, Ram, VectorIsa
 from llamaplan.domain.measurement import Measurement, Outcome, Point, Run, Source
-from llamaplan.domain.model import (
-    FLOAT_TYPES,
-    Layer,
-    MetadataValue,
-    Model,
-    Tensor,
-    TypeSource,
-)
+from llamaplan.domain.model import FLOAT_TYPES, Layer, MetadataValue, Model, Tensor, TypeSource
 from llamaplan.domain.placement import HOST, NOT_LOADED, Placement, Site
 from llamaplan.domain.prediction import (
     BlockPlace,
@@ -46,67 +39,3 @@ from llamaplan.domain.results import (
 from llamaplan.domain.settings import ALL_LAYERS, LoadMode, Override, Settings
 from llamaplan.domain.warnings import CodedWarning, Warn
 from llamaplan.domain.workload import Goal, Probe, Request, Test, Workload, WorkloadKind
-
-__all__ = [
-    "ALL_LAYERS",
-    "FLOAT_TYPES",
-    "HOST",
-    "NOT_LOADED",
-    "Backend",
-    "BlockPlace",
-    "Build",
-    "CodedWarning",
-    "Comparison",
-    "ComparisonRow",
-    "Cpu",
-    "Device",
-    "DeviceMemory",
-    "Dialect",
-    "DoesNotFitError",
-    "EngineError",
-    "Evidence",
-    "Family",
-    "Gain",
-    "Goal",
-    "InputError",
-    "Layer",
-    "LlamaplanError",
-    "LoadMode",
-    "Machine",
-    "Measurement",
-    "MetadataValue",
-    "Model",
-    "ModelInfo",
-    "Outcome",
-    "Override",
-    "Placement",
-    "Point",
-    "Prediction",
-    "Probe",
-    "Ram",
-    "Rate",
-    "Reason",
-    "RemoteCommand",
-    "Request",
-    "Result",
-    "Run",
-    "Series",
-    "Serving",
-    "Settings",
-    "Site",
-    "Source",
-    "Speed",
-    "StoreError",
-    "Sweep",
-    "Tensor",
-    "Test",
-    "TimeShare",
-    "Trial",
-    "Tuning",
-    "TypeSource",
-    "VectorIsa",
-    "VerdictRow",
-    "Warn",
-    "Workload",
-    "WorkloadKind",
-]

@@ -42,6 +42,10 @@ class Run:
     def ok(self) -> bool:
         return self.outcome == "ok"
 
+    @property
+    def cause(self) -> str:
+        return f"{self.outcome.replace('_', ' ')}: {self.message}"
+
 
 @dataclass(frozen=True, slots=True)
 class Measurement:

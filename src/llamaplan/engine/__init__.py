@@ -7,28 +7,9 @@ from llamaplan.engine.install import install_engine
 from llamaplan.engine.locate import (
     default_folder,
     engine_folder,
-    has_tool,
     list_devices,
     probe_build,
     program,
     tool,
 )
 from llamaplan.engine.runner import EngineRunner, Runner
-
-__all__ = [
-    "EngineRunner",
-    "Runner",
-    "can_dry_run",
-    "condition_warnings",
-    "default_folder",
-    "dry_run",
-    "engine_folder",
-    "exclusive_scratch",
-    "has_tool",
-    "install_engine",
-    "list_devices",
-    "probe_build",
-    "program",
-    "tool",
-    "tools_of",
-]

@@ -26,12 +26,7 @@ class _TimedBuild:
 
 class ChangeSearch:
     def __init__(
-        self,
-        builder: Builder,
-        tester: BuildTester,
-        gates: Gates,
-        max_kl: float,
-        progress: Progress,
+        self, builder: Builder, tester: BuildTester, gates: Gates, max_kl: float, progress: Progress
     ) -> None:
         self._builder, self._tester, self._progress = builder, tester, progress
         self._gates, self._max_kl = gates, max_kl

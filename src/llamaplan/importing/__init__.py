@@ -1,23 +1,5 @@
 """People's tables and logs, read as runs and matched to a model, a machine and a build. Pure."""
 
-from llamaplan.importing.found import (
-    Hardware,
-    Reading,
-    Skipped,
-    StatedBuild,
-    StatedModel,
-    StatedSeries,
-)
+from llamaplan.importing.found import Reading, Skipped, StatedSeries
 from llamaplan.importing.limits import MAX_IMPORT_BYTES
 from llamaplan.importing.series import read_results
-
-__all__ = [
-    "MAX_IMPORT_BYTES",
-    "Hardware",
-    "Reading",
-    "Skipped",
-    "StatedBuild",
-    "StatedModel",
-    "StatedSeries",
-    "read_results",
-]

@@ -83,10 +83,7 @@ class _Assembly:
         for row in rows:
             try:
                 settings = row_settings(
-                    command.flags,
-                    (*logged_echo, *row.echo),
-                    command.tool,
-                    build.family,
+                    command.flags, (*logged_echo, *row.echo), command.tool, build.family
                 )
             except Unreadable as cause:
                 self.skipped.append(Skipped(row.line, str(cause)))

@@ -8,18 +8,3 @@ from llamaplan.machine.files.saved import load_machine, save_machine, saved_mach
 from llamaplan.machine.identity import machine_key, summary
 from llamaplan.machine.text.change import change_machine
 from llamaplan.machine.text.describe import describe_machine
-
-__all__ = [
-    "ListedDevice",
-    "change_machine",
-    "describe_machine",
-    "detect_machine",
-    "load_machine",
-    "machine_as_report",
-    "machine_key",
-    "reported_machine",
-    "save_machine",
-    "saved_machines",
-    "search_parts",
-    "summary",
-]

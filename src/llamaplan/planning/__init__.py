@@ -5,15 +5,3 @@ from llamaplan.planning.planner import Plan, best_plan, largest_context
 from llamaplan.planning.reasons import reasons_for
 from llamaplan.planning.space import Genome, Space
 from llamaplan.planning.task import PlanTask
-
-__all__ = [
-    "Genome",
-    "Plan",
-    "PlanTask",
-    "Space",
-    "best_plan",
-    "build_warnings",
-    "largest_context",
-    "reasons_for",
-    "warnings_for",
-]

@@ -3,5 +3,3 @@
 from llamaplan.store.codec import decode, encode
 from llamaplan.store.keys import build_key, digest, new_id
 from llamaplan.store.store import Store
-
-__all__ = ["Store", "build_key", "decode", "digest", "encode", "new_id"]

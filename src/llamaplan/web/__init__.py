@@ -3,5 +3,3 @@
 from llamaplan.web.app import create_app
 from llamaplan.web.inputs import PageInputs, read_inputs
 from llamaplan.web.server import address_of, listen, server_for
-
-__all__ = ["PageInputs", "address_of", "create_app", "listen", "read_inputs", "server_for"]

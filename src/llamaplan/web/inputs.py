@@ -13,12 +13,8 @@ from llamaplan.model import load_model
 from llamaplan.model.catalogue.entries import CatalogueEntry, find_entry
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
 from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
-from llamaplan.workflows.support.setups import (
-    EngineLike,
-    given_build,
-    installed_build,
-    this_machine,
-)
+from llamaplan.workflows.support.arguments import EngineLike, given_build
+from llamaplan.workflows.support.setups import installed_build, this_machine
 
 THIS = "this"
 _FIRST_MODEL = ("qwen3-30b-a3b", "Q4_K_M")

@@ -29,6 +29,7 @@ from llamaplan.domain.tokens import token_count, token_counts
 from llamaplan.engine import EngineRunner, exclusive_scratch, tools_of
 from llamaplan.engine.durations import load_seconds, run_seconds
 from llamaplan.workflows.results import kept, saving
+from llamaplan.workflows.support.arguments import EngineLike, ModelLike, as_model
 from llamaplan.workflows.support.commands import server_command
 from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
 from llamaplan.workflows.support.measuring import (
@@ -38,13 +39,7 @@ from llamaplan.workflows.support.measuring import (
     warn_beforehand,
 )
 from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import (
-    EngineLike,
-    ModelLike,
-    as_model,
-    check_readable,
-    setup_for_running,
-)
+from llamaplan.workflows.support.setups import check_readable, setup_for_running
 
 MAX_SERIES = 500
 _PATIENCE, _GRACE_S = 20, 120.0  # a run may take this many times its prediction, and then some
@@ -132,10 +127,9 @@ def bench(
             if not any(entry.runs for entry in entries):
                 raise
     if not any(run.ok for entry in entries for run in entry.runs):
-        run = entries[0].runs[0]
+        cause = entries[0].runs[0].cause
         raise EngineError(
-            f"The benchmark failed ({run.outcome.replace('_', ' ')}: {run.message}). "
-            "Check the flags with `llamaplan predict`."
+            f"The benchmark failed ({cause}). Check the flags with `llamaplan predict`."
         )
     series = tuple(_series(entry, probes, stand_in) for entry in entries)
     sweep = Sweep(

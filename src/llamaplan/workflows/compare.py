@@ -22,19 +22,17 @@ from llamaplan.model import download_command, list_quants, with_quant
 from llamaplan.planning import Space, best_plan
 from llamaplan.planning.findings import findings
 from llamaplan.workflows.plan import plan_prediction
-from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
-from llamaplan.workflows.support.plan_tasks import task_for
-from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import (
+from llamaplan.workflows.support.arguments import (
     EngineLike,
     ModelLike,
     WorkloadLike,
     as_model,
     check_machine,
-    setup_for_predicting,
-    this_machine,
-    with_companions,
 )
+from llamaplan.workflows.support.given_flags import FlagsLike, read_flags, with_companions
+from llamaplan.workflows.support.plan_tasks import task_for
+from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.setups import setup_for_predicting, this_machine
 
 # Warnings that put a row's figures in doubt, and so are shown beside the table.
 _DOUBTS = (Warn.CACHE_ESTIMATED.code, Warn.DAMAGED_RUNS.code)
@@ -104,8 +102,7 @@ def _row(
     predictor = predictor_for(setup)
     if change:
         predictor = replace(predictor, curves={}, measured_tests=frozenset())
-    given = read_flags(flags, setup.build)
-    setup, _ = with_companions(replace(setup, machine=machine), given.flags.settings)
+    setup, given = with_companions(replace(setup, machine=machine), read_flags(flags, setup.build))
     info, download = ModelInfo.of(setup.model), tuple(download_command(setup.model) or ())
     try:
         found = best_plan(Space(task_for(setup, predictor, given.flags, workload, goal)))

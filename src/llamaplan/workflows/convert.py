@@ -9,15 +9,14 @@ from llamaplan.dialects.traits import accepts
 from llamaplan.domain import Build, InputError, Machine, Prediction, Settings, Warn
 from llamaplan.planning.advice import asks_for_gpus
 from llamaplan.workflows.predict import predict_given, read_setup
-from llamaplan.workflows.support.given_flags import GivenFlags
-from llamaplan.workflows.support.setups import (
+from llamaplan.workflows.support.arguments import (
     EngineLike,
     ModelLike,
     WorkloadLike,
     as_workload,
     given_build,
-    with_companions,
 )
+from llamaplan.workflows.support.given_flags import GivenFlags
 
 
 def convert(
@@ -37,7 +36,6 @@ def convert(
     if build is None:
         raise InputError("No engine to convert to was given. Name one, such as llama.cpp.")
     setup, given = read_setup(model, (), command, machine, source)
-    setup, missing = with_companions(setup, given.flags.settings)
     settings, workload = given.flags.settings, as_workload(workload)
     layout = resolve(setup, replace(settings, context=settings.context or workload.context))
     if not setup.machine.gpus and asks_for_gpus(settings):
@@ -49,7 +47,7 @@ def convert(
     target = replace(setup, build=build)
     settings = express(replace(layout, settings=settings), target)
 
-    warnings = [*given.warnings, *missing]
+    warnings = list(given.warnings)
     if lost:
         warnings.append(Warn.FLAGS_LOST(engine=build.label, flags=", ".join(lost)))
     if foreign := unreadable_types(setup.model, build.family):

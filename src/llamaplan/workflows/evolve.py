@@ -28,15 +28,10 @@ from llamaplan.evolving.saving import output_folder, save
 from llamaplan.evolving.search import ChangeSearch
 from llamaplan.evolving.tester import BuildTester
 from llamaplan.report.json.evolution import evolution_json
+from llamaplan.workflows.support.arguments import ModelLike, WorkloadLike, as_model, as_workload
 from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
 from llamaplan.workflows.support.measuring import file_to_run, require_weights, warn_beforehand
-from llamaplan.workflows.support.setups import (
-    ModelLike,
-    WorkloadLike,
-    as_model,
-    as_workload,
-    setup_for_running,
-)
+from llamaplan.workflows.support.setups import setup_for_running
 
 
 def evolve(

@@ -38,17 +38,15 @@ from llamaplan.machine import summary
 from llamaplan.model import list_quants, load_model, with_quant
 from llamaplan.model.specs import parse_spec
 from llamaplan.store import Store, digest
-from llamaplan.workflows.support.given_flags import FlagsLike
-from llamaplan.workflows.support.setups import (
+from llamaplan.workflows.support.arguments import (
     EngineLike,
     ModelLike,
     as_model,
     check_machine,
-    check_readable,
     given_build,
-    installed_build,
-    this_machine,
 )
+from llamaplan.workflows.support.given_flags import FlagsLike
+from llamaplan.workflows.support.setups import check_readable, installed_build, this_machine
 
 _TELLING_GAPS = {
     "cpu": ("the CPU", "--cpu"),

@@ -9,14 +9,7 @@ from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, memory_of
 from llamaplan.dialects.signs import unreadable_types
-from llamaplan.domain import (
-    DoesNotFitError,
-    EngineError,
-    Goal,
-    InputError,
-    Machine,
-    Prediction,
-)
+from llamaplan.domain import DoesNotFitError, EngineError, Goal, InputError, Machine, Prediction
 from llamaplan.engine import can_dry_run, dry_run, tools_of
 from llamaplan.model import catalogue_names, write_stand_in
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
@@ -24,17 +17,17 @@ from llamaplan.planning import Plan, PlanTask, Space, best_plan, reasons_for
 from llamaplan.planning.advice import load_blockers
 from llamaplan.planning.planner import anything_fits
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
-from llamaplan.workflows.support.given_flags import FlagsLike, own_model_words, read_flags
+from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike
+from llamaplan.workflows.support.given_flags import (
+    FlagsLike,
+    own_model_words,
+    read_flags,
+    with_companions,
+)
 from llamaplan.workflows.support.plan_tasks import task_for
 from llamaplan.workflows.support.predictions import prediction_of
 from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import (
-    EngineLike,
-    ModelLike,
-    WorkloadLike,
-    setup_for_predicting,
-    with_companions,
-)
+from llamaplan.workflows.support.setups import setup_for_predicting
 
 
 def plan(
@@ -54,15 +47,14 @@ def plan(
     checked by the engine's own dry run.
     """
     setup = setup_for_predicting(model, machine, engine)
-    given = read_flags(flags, setup.build)
-    setup, missing = with_companions(setup, given.flags.settings)
+    setup, given = with_companions(setup, read_flags(flags, setup.build))
     predictor = predictor_for(setup)
     task = task_for(setup, predictor, given.flags, workload, goal, lowest_kv, margin_mib)
     found, checked = checked_plan(task)
     prediction = plan_prediction(found, predictor, own_model_words(setup, given))
     return replace(
         prediction,
-        warnings=(*given.warnings, *missing, *prediction.warnings),
+        warnings=(*given.warnings, *prediction.warnings),
         notes=(*checked, *_remote_notes(found), *prediction.notes),
     )
 

@@ -7,24 +7,18 @@ from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import Command, parse_command
 from llamaplan.domain import InputError, Machine, Prediction, Request, Workload
 from llamaplan.planning.rule_checks import rule_notes
+from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
 from llamaplan.workflows.support.given_flags import (
     FlagsLike,
     GivenFlags,
     own_model_words,
     read_command,
     read_flags,
+    with_companions,
 )
 from llamaplan.workflows.support.predictions import prediction_of
 from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import (
-    EngineLike,
-    ModelLike,
-    WorkloadLike,
-    as_workload,
-    installed_build,
-    setup_for_predicting,
-    with_companions,
-)
+from llamaplan.workflows.support.setups import installed_build, setup_for_predicting
 
 
 def predict(
@@ -42,8 +36,7 @@ def predict(
     the one that its flags belong to. What does not fit is an answer too: see `fits`.
     """
     setup, given = read_setup(model, flags, command, machine, engine)
-    setup, missing = with_companions(setup, given.flags.settings)
-    return predict_given(setup, replace(given, warnings=(*given.warnings, *missing)), workload)
+    return predict_given(setup, given, workload)
 
 
 def read_setup(
@@ -61,8 +54,8 @@ def read_setup(
         engine = installed if installed and installed.family == pasted.family else pasted.family
     setup = setup_for_predicting(model or _model_in(pasted), machine, engine)
     if command is None:
-        return setup, read_flags(flags, setup.build)
-    return setup, read_command(command, setup.build)
+        return with_companions(setup, read_flags(flags, setup.build))
+    return with_companions(setup, read_command(command, setup.build))
 
 
 def _model_in(pasted: Command | None) -> str:

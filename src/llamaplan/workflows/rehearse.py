@@ -36,7 +36,13 @@ from llamaplan.engine.durations import (
 from llamaplan.planning import Space, best_plan
 from llamaplan.workflows.predict import request_for
 from llamaplan.workflows.results import saving
-from llamaplan.workflows.support.given_flags import FlagsLike, GivenFlags, read_flags
+from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
+from llamaplan.workflows.support.given_flags import (
+    FlagsLike,
+    GivenFlags,
+    read_flags,
+    with_companions,
+)
 from llamaplan.workflows.support.measuring import (
     file_to_run,
     record,
@@ -46,14 +52,7 @@ from llamaplan.workflows.support.measuring import (
 from llamaplan.workflows.support.plan_tasks import task_for
 from llamaplan.workflows.support.predictions import prediction_of, with_speed
 from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import (
-    EngineLike,
-    ModelLike,
-    WorkloadLike,
-    as_workload,
-    setup_for_running,
-    with_companions,
-)
+from llamaplan.workflows.support.setups import setup_for_running
 
 _REPETITIONS, _MOST_REPETITIONS = 3, 12
 _MEASURING_S = 75.0  # what lengths that the user leaves open are cut to
@@ -75,9 +74,8 @@ def rehearse(
 ) -> Prediction:
     """With the given flags, or else a plan; where nothing fits, on the CPU alone."""
     setup = setup_for_running(model, machine, engine, install=install, progress=progress)
-    given, workload = read_flags(flags, setup.build), as_workload(workload)
-    setup, missing = with_companions(setup, given.flags.settings)
-    predictor = predictor_for(setup)
+    setup, given = with_companions(setup, read_flags(flags, setup.build))
+    workload, predictor = as_workload(workload), predictor_for(setup)
     layout, unplanned = _layout(setup, given, predictor, workload)
     with exclusive_scratch(progress) as scratch:
         piece = choose_slice(setup.model, slice_room_bytes(scratch, setup.machine.ram.size_gib))
@@ -103,11 +101,10 @@ def rehearse(
         )
         for row in prediction.speed
     )
+    warnings = [*unplanned, *given.warnings, *warnings, *prediction.warnings]
     return replace(
         with_speed(prediction, speed),
-        warnings=tuple(
-            dict.fromkeys((*unplanned, *given.warnings, *missing, *warnings, *prediction.warnings))
-        ),
+        warnings=tuple(dict.fromkeys(warnings)),
         notes=(*_notes(piece, wanted, request, len(run.points[0].samples_tps)), *prediction.notes),
     )
 
@@ -143,7 +140,7 @@ def _measure(
         ran = runner.measure(timing.layout, probes, repetitions, expected_s * _PATIENCE + _GRACE_S)
         if not ran.ok:
             raise EngineError(
-                f"The slice would not run ({ran.outcome.replace('_', ' ')}: {ran.message}). "
+                f"The slice would not run ({ran.cause}). "
                 "Check that this engine knows the model's architecture and takes these flags."
             )
         return ran

@@ -30,15 +30,10 @@ from llamaplan.planning.goals import speed_score
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.store import Store, build_key
 from llamaplan.workflows.plan import plan
+from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
 from llamaplan.workflows.support.commands import missing_file_warnings, model_flags
 from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
-from llamaplan.workflows.support.setups import (
-    EngineLike,
-    ModelLike,
-    WorkloadLike,
-    as_workload,
-    setup_for_running,
-)
+from llamaplan.workflows.support.setups import setup_for_running
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8080

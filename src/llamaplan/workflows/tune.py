@@ -14,16 +14,16 @@ from llamaplan.tuning.confirmation import Confirmation
 from llamaplan.tuning.objective import Floor
 from llamaplan.tuning.proposer import ChatProposer
 from llamaplan.tuning.search import DEFAULT_RUNS
-from llamaplan.workflows.support.given_flags import FlagsLike
-from llamaplan.workflows.support.measuring import require_weights
-from llamaplan.workflows.support.setups import (
+from llamaplan.workflows.support.arguments import (
     EngineLike,
     ModelLike,
     WorkloadLike,
     as_model,
     as_workload,
-    setup_for_running,
 )
+from llamaplan.workflows.support.given_flags import FlagsLike
+from llamaplan.workflows.support.measuring import require_weights
+from llamaplan.workflows.support.setups import setup_for_running
 from llamaplan.workflows.support.tuning_job import Job, start_search
 from llamaplan.workflows.support.tuning_result import tuning_of
 

@@ -6,12 +6,7 @@ from math import inf
 
 from llamaplan.cost.constants import Rates, slower_of, type_factor_name
 from llamaplan.cost.setup import Layout
-from llamaplan.cost.time.work import (
-    Attention,
-    DeviceWork,
-    Matrices,
-    expert_share,
-)
+from llamaplan.cost.time.work import Attention, DeviceWork, Matrices, expert_share
 from llamaplan.domain import FLOAT_TYPES, Cpu, Ram, Test
 
 _USUAL_THREADS, _USUAL_GHZ, _USUAL_HEAD_LENGTH = 16, 4.0, 128

@@ -10,11 +10,7 @@ from llamaplan.domain import InputError, MetadataValue, Model, Warn
 from llamaplan.model.architectures.shapes import Blueprint
 from llamaplan.model.limits import MAX_VOCAB_SIZE
 from llamaplan.model.metadata import Metadata
-from llamaplan.model.quants.names import (
-    DEFAULT_QUANT,
-    resolve_quant,
-    standard_quants,
-)
+from llamaplan.model.quants.names import DEFAULT_QUANT, resolve_quant, standard_quants
 from llamaplan.model.quants.quantize import FileFacts, quantized_model
 from llamaplan.model.tables import read_table
 

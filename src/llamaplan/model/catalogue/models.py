@@ -7,12 +7,7 @@ from functools import lru_cache
 from llamaplan.basics.sizes import GIB
 from llamaplan.domain import Model, Warn
 from llamaplan.model.catalogue.entries import CatalogueEntry, find_entry, own_entry, own_names
-from llamaplan.model.quants.names import (
-    match_quant,
-    resolve_quant,
-    standard_name,
-    standard_quants,
-)
+from llamaplan.model.quants.names import match_quant, resolve_quant, standard_name, standard_quants
 from llamaplan.model.quants.quantize import FileFacts, MlaForm, quantized_model, with_layout
 
 _LAYOUTS: tuple[MlaForm, ...] = ("mainline", "legacy", "ik")

@@ -13,12 +13,7 @@ from llamaplan.model.quants.counts import mix_by_counts
 from llamaplan.model.quants.guess import guess_mix
 from llamaplan.model.quants.names import standard_name
 from llamaplan.model.quants.rules import Mix, TypeRecipe, fitting_type, mix_by_recipe, mix_by_rules
-from llamaplan.model.quants.scaling import (
-    family_of,
-    is_expert,
-    mix_bytes,
-    scale_to_size,
-)
+from llamaplan.model.quants.scaling import family_of, is_expert, mix_bytes, scale_to_size
 from llamaplan.model.quants.tensor_types import Shape, sized_tensor, tensor_type
 
 # MLA files hold attn_k_b and attn_v_b (mainline), attn_kv_b (legacy), or all three (ik).

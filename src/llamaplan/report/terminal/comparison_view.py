@@ -29,7 +29,7 @@ def comparison_view(result: Comparison) -> RenderableType:
         evidence = " and ".join(sorted({plan.evidence for plan in plans}))
         footnotes = [
             f"Speeds are {evidence}, for {request.prompt_tokens:,} tokens in and "
-            f"{request.output_tokens:,} out, {short_tokens(request.depth)} deep.",
+            f"{request.output_tokens:,} out, {short_tokens(request.depth)} deep."
         ]
         if result.rows[0].plan and not result.rows[0].change:
             footnotes.append(summary(plans[0].machine))

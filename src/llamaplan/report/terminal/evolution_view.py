@@ -4,14 +4,7 @@ from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import short_duration
 from llamaplan.evolving import Evolution, winning_patch_files
-from llamaplan.report.terminal.layout import (
-    BLANK,
-    bullets,
-    command,
-    indented,
-    line,
-    section,
-)
+from llamaplan.report.terminal.layout import BLANK, bullets, command, indented, line, section
 
 
 def evolution_view(evolution: Evolution) -> RenderableType:

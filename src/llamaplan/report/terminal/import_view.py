@@ -9,10 +9,7 @@ from llamaplan.domain import Measurement
 from llamaplan.importing import Skipped
 from llamaplan.importing.results import Imported
 from llamaplan.report.terminal.history_view import measurements_view
-from llamaplan.report.terminal.layout import (
-    bullets,
-    line,
-)
+from llamaplan.report.terminal.layout import bullets, line
 
 _MOST_LINES_NAMED = 12
 

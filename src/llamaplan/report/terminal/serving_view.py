@@ -4,13 +4,7 @@ from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.domain import Serving
-from llamaplan.report.terminal.layout import (
-    BLANK,
-    bullets,
-    command,
-    line,
-    section,
-)
+from llamaplan.report.terminal.layout import BLANK, bullets, command, line, section
 from llamaplan.report.terminal.prediction_view import headline
 
 _SHOWN_TUNINGS = 3  # the newest

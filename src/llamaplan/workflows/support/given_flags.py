@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from llamaplan.basics.sizes import MIB
 from llamaplan.cost import Setup
-from llamaplan.dialects import Command, Flags, parse_command, parse_flags, portable, split_words
+from llamaplan.dialects import Flags, parse_command, parse_flags, portable, split_words
 from llamaplan.domain import Build, CodedWarning, InputError, Warn
+from llamaplan.model import load_model
 
 FlagsLike = Sequence[str] | str
+_ASSUMED_PROJECTOR_MIB = 900.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +33,12 @@ def read_flags(flags: FlagsLike, build: Build) -> GivenFlags:
 
 def read_command(text: str, build: Build) -> GivenFlags:
     command = parse_command(text, family=build.family)
-    return _for_build(command.flags, build, _command_warnings(command))
-
-
-def _command_warnings(command: Command) -> list[CodedWarning]:
     warnings = []
     if command.launcher:
         warnings.append(Warn.LAUNCHER_LEFT_OUT(launcher=" ".join(command.launcher)))
     if command.flags.varied:
         warnings.append(Warn.FIRST_VALUE_TAKEN(flags=", ".join(command.flags.varied)))
-    return warnings
+    return _for_build(command.flags, build, warnings)
 
 
 def _for_build(flags: Flags, build: Build, warnings: list[CodedWarning]) -> GivenFlags:
@@ -46,6 +46,24 @@ def _for_build(flags: Flags, build: Build, warnings: list[CodedWarning]) -> Give
     if lost:
         warnings.append(Warn.FLAGS_LOST(engine=build.label, flags=", ".join(lost)))
     return GivenFlags(Flags(settings, flags.given, flags.model, flags.tests), tuple(warnings))
+
+
+def with_companions(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFlags]:
+    """With the sizes of the --mmproj and draft files, and a warning for each that is not here."""
+    settings, warnings = given.flags.settings, list(given.warnings)
+    if settings.mmproj:
+        try:
+            projector_mib = Path(settings.mmproj).expanduser().stat().st_size / MIB
+        except (OSError, ValueError, RuntimeError):
+            projector_mib = _ASSUMED_PROJECTOR_MIB
+            warnings.append(Warn.PROJECTOR_ASSUMED(name=settings.mmproj, mib=projector_mib))
+        setup = replace(setup, projector_mib=projector_mib)
+    if settings.draft_model:
+        try:
+            setup = replace(setup, draft=load_model(Path(settings.draft_model)))
+        except InputError as error:
+            warnings.append(Warn.DRAFT_NOT_COUNTED(error=error))
+    return setup, replace(given, warnings=tuple(warnings))
 
 
 def own_model_words(setup: Setup, given: GivenFlags) -> tuple[str, str] | None:

@@ -9,7 +9,7 @@ from llamaplan.dialects import Flags
 from llamaplan.domain import Goal, InputError, Request, Settings, Workload
 from llamaplan.planning import PlanTask, largest_context
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
-from llamaplan.workflows.support.setups import WorkloadLike, as_workload
+from llamaplan.workflows.support.arguments import WorkloadLike, as_workload
 
 DEFAULT_CONTEXT = 32768
 CACHE_TYPES = ("f16", "q8_0", "q4_0")  # the pairs that every GPU build has kernels for

@@ -1,70 +1,27 @@
 """From what the user named to a model, a machine and a build."""
 
 import logging
-from dataclasses import replace
-from pathlib import Path
 from typing import NoReturn
 
 from llamaplan.basics.progress import Progress, Update, silent
-from llamaplan.basics.sizes import MIB
 from llamaplan.cost import Setup
-from llamaplan.dialects import named_build
 from llamaplan.dialects.signs import family_needed, other_family, unreadable_types
 from llamaplan.dialects.versions import newest_build
-from llamaplan.domain import (
-    Build,
-    CodedWarning,
-    EngineError,
-    InputError,
-    Machine,
-    Model,
-    Settings,
-    Warn,
-    Workload,
-    WorkloadKind,
-)
-from llamaplan.engine import (
-    default_folder,
-    engine_folder,
-    install_engine,
-    list_devices,
-    probe_build,
-)
+from llamaplan.domain import Build, EngineError, InputError, Machine, Model
+from llamaplan.engine import default_folder, install_engine, list_devices, probe_build
 from llamaplan.engine.locate import has_gpu_backend
 from llamaplan.machine import detect_machine, summary
-from llamaplan.model import load_model
 from llamaplan.planning import build_warnings
 from llamaplan.store import Store
+from llamaplan.workflows.support.arguments import (
+    EngineLike,
+    ModelLike,
+    as_model,
+    check_machine,
+    given_build,
+)
 
-ModelLike = Model | str | Path
-EngineLike = Build | str | Path | None
-WorkloadLike = Workload | WorkloadKind | None
-_ASSUMED_PROJECTOR_MIB = 900.0
 _log = logging.getLogger(__name__)
-
-
-def as_model(model: ModelLike) -> Model:
-    return model if isinstance(model, Model) else load_model(model)
-
-
-def as_workload(workload: WorkloadLike) -> Workload:
-    """A preset's name stands for the preset."""
-    return workload if isinstance(workload, Workload) else Workload(workload or Workload().kind)
-
-
-def check_machine(machine: object) -> None:
-    if machine is not None and not isinstance(machine, Machine):
-        raise InputError(
-            f"{machine!r:.80} is not a Machine. Make one with describe_machine or load_machine."
-        )
-
-
-def given_build(engine: EngineLike) -> Build | None:
-    """A name, a folder or a Build; None stays None."""
-    if engine is None or isinstance(engine, Build):
-        return engine
-    named = named_build(engine) if isinstance(engine, str) else None
-    return named or probe_build(engine_folder(engine))
 
 
 def installed_build() -> Build | None:
@@ -167,22 +124,3 @@ def _is_narrowed(machine: Machine, build: Build) -> bool:
     whole = this_machine(build)
     has_gpus = any(not gpu.address for gpu in machine.gpus)
     return machine.cpu.cores < whole.cpu.cores or (bool(whole.gpus) and not has_gpus)
-
-
-def with_companions(setup: Setup, settings: Settings) -> tuple[Setup, list[CodedWarning]]:
-    """With the sizes of the --mmproj and draft files, and a warning for each that is not here."""
-    warnings = []
-    if settings.mmproj:
-        try:
-            setup = replace(
-                setup, projector_mib=Path(settings.mmproj).expanduser().stat().st_size / MIB
-            )
-        except (OSError, ValueError, RuntimeError):
-            setup = replace(setup, projector_mib=_ASSUMED_PROJECTOR_MIB)
-            warnings.append(Warn.PROJECTOR_ASSUMED(name=settings.mmproj, mib=setup.projector_mib))
-    if settings.draft_model:
-        try:
-            setup = replace(setup, draft=load_model(Path(settings.draft_model)))
-        except InputError as error:
-            warnings.append(Warn.DRAFT_NOT_COUNTED(error=error))
-    return setup, warnings

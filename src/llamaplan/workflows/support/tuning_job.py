@@ -38,7 +38,12 @@ from llamaplan.tuning.screening import SliceRunner
 from llamaplan.tuning.search import Search
 from llamaplan.tuning.strategy import GuidedEvolution
 from llamaplan.workflows.results import saving
-from llamaplan.workflows.support.given_flags import FlagsLike, read_command, read_flags
+from llamaplan.workflows.support.given_flags import (
+    FlagsLike,
+    read_command,
+    read_flags,
+    with_companions,
+)
 from llamaplan.workflows.support.measuring import (
     file_to_run,
     record,
@@ -47,7 +52,6 @@ from llamaplan.workflows.support.measuring import (
 )
 from llamaplan.workflows.support.plan_tasks import task_for
 from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import with_companions
 
 _SLOW_RUN_SHARE = 1 / 25  # of the budget: a model whose shortest run takes longer is sliced
 _LOADS_TO_CONFIRM = 20  # three rounds of three rivals and a check, in half the budget
@@ -167,10 +171,10 @@ def _resumed(store: Store, job: Job, progress: Progress) -> tuple[str, SearchSta
 
 def _tasks(job: Job, start: SearchStart) -> tuple[list[PlanTask], list[CodedWarning]]:
     tasks: list[PlanTask] = []
-    warnings = []
+    warnings: list[CodedWarning] = []
     for setup, machine, rates in zip(job.setups, start.machines, start.rates, strict=True):
         given = read_flags(job.flags, setup.build)
-        setup, missing = with_companions(replace(setup, machine=machine), given.flags.settings)
+        setup, given = with_companions(replace(setup, machine=machine), given)
         workload = job.workload
         if job.baseline and workload.context is None and job.goal != "context":
             own_context = read_command(job.baseline, setup.build).flags.settings.context
@@ -179,7 +183,7 @@ def _tasks(job: Job, start: SearchStart) -> tuple[list[PlanTask], list[CodedWarn
         tasks.append(
             replace(task, rates={**task.rates, **rates}, request=(tasks or [task])[0].request)
         )
-        warnings += [*given.warnings, *missing]
+        warnings += given.warnings
     return tasks, warnings
 
 
@@ -187,13 +191,9 @@ def _own_baseline(job: Job, task: PlanTask, warnings: list[CodedWarning]) -> lis
     """At the context that is being tuned for, so that the two are rivals."""
     if job.baseline is None:
         return []
-    given = read_command(job.baseline, task.setup.build)
-    settings = given.flags.settings
-    setup, missing = with_companions(task.setup, settings)
-    warnings += [
-        CodedWarning.of(w.code, f"In your command: {w}") for w in (*given.warnings, *missing)
-    ]
-    layout = resolve(setup, replace(settings, context=task.request.context))
+    setup, given = with_companions(task.setup, read_command(job.baseline, task.setup.build))
+    warnings += [CodedWarning.of(w.code, f"In your command: {w}") for w in given.warnings]
+    layout = resolve(setup, replace(given.flags.settings, context=task.request.context))
     return [Candidate(0, layout, name="your command")]
 
 

@@ -101,7 +101,7 @@ def _why_nothing_ran(started: StartedSearch) -> str:
         )
     run = next(run for run in runs if run.outcome != "timeout")
     return (
-        f"No setting would run ({run.outcome.replace('_', ' ')}: {run.message}). "
+        f"No setting would run ({run.cause}). "
         "Check that this engine loads this model, with any flags that you hold fixed."
     )
 
@@ -117,10 +117,8 @@ def _warnings(
     ]
     for candidate, tool, run in failures + confirmation.failures:
         if not run.ok:
-            cause = f"{run.outcome.replace('_', ' ')}: {run.message}"
-            yield Warn.SETTING_FAILED(
-                tool=tool, setting=short_label(scheduler, candidate), cause=cause
-            )
+            setting = short_label(scheduler, candidate)
+            yield Warn.SETTING_FAILED(tool=tool, setting=setting, cause=run.cause)
     if served is None:
         outcomes = {run.outcome for _, tool, run in confirmation.failures if tool == "llama-server"}
         remedy = (
