@@ -16,7 +16,7 @@ from engine_parts import rpc_server, vulkan_variables
 
 from llamaplan import list_measurements
 from llamaplan.engine.process import start
-from llamaplan.engine.server import ask, free_port
+from llamaplan.engine.server import NoAnswerError, ask, free_port
 from llamaplan.model import synthetic_model, write_stand_in
 
 QUICK = ("--ctx", "512", "--prompt", "64", "--output", "4", "--depth", "64")
@@ -28,7 +28,7 @@ def answers_a_chat(command):
     def is_up(child):
         try:
             return ask(port, "/health")["status"] == "ok"
-        except OSError:
+        except NoAnswerError:
             return False
 
     with start([*command, "--port", str(port)]) as child:
