@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from llamaplan.basics.text import counted
 from llamaplan.dialects import environment, shell_line
 from llamaplan.domain import Point, Series, Sweep
 from llamaplan.report.documents import sections
@@ -24,7 +25,7 @@ from llamaplan.report.terminal.layout import gib, speed
 
 def sweep_report(result: Sweep, files: ModelFiles) -> Document:
     labels = list(dict.fromkeys(series.model.label for series in result.series))
-    spread = f"the mean ± the standard deviation of {result.repetitions} repetitions"
+    spread = f"the mean ± the standard deviation of {counted(result.repetitions, 'repetition')}"
     blocks = (
         Paragraph(_lead(result), is_lead=True),
         *_charts(result),

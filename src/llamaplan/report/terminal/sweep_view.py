@@ -3,6 +3,7 @@
 from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import GIB
+from llamaplan.basics.text import counted
 from llamaplan.domain import Series, Sweep
 from llamaplan.machine import summary
 from llamaplan.report.terminal.layout import BLANK, bullets, line, section, table
@@ -19,7 +20,9 @@ def sweep_view(result: Sweep) -> RenderableType:
     first = result.series[0]
     is_depth_sweep = len(result.series) == 1 and _is_depth_sweep(first)
     return Group(
-        line(f"Measured{stand_in}: mean ± sd of {result.repetitions} repetitions", "bold"),
+        line(
+            f"Measured{stand_in}: mean ± sd of {counted(result.repetitions, 'repetition')}", "bold"
+        ),
         line(f"{result.build.label} on {summary(result.machine)}", "dim"),
         _by_depth(first) if is_depth_sweep else Group(BLANK, _by_series(result)),
         bullets("Warnings", [*failures, *result.warnings], "yellow"),
