@@ -17,7 +17,7 @@ from llamaplan.report.json.others import (
 from llamaplan.report.terminal.history_view import history_view, measurement_view
 from llamaplan.workflows.history import (
     HistoryFormat,
-    delete_measurements,
+    delete_stored,
     export_measurements,
     list_measurements,
     newest_measurements,
@@ -97,8 +97,7 @@ def export(
 @history.command
 def delete(*ids: _Id, as_json: options.AsJson = False) -> None:
     """Delete measurements, so that predictions stop using them."""
-    delete_measurements(ids)
-    deleted = list(dict.fromkeys(text.strip().lower() for text in ids))  # damaged ones too
+    _, deleted = delete_stored(ids)
     if as_json:
         print_json(deleted_json(deleted))
     else:

@@ -55,6 +55,11 @@ def is_secret_flag(word: str) -> bool:
     return flag_name(word).lower() in SECRET_FLAGS
 
 
+def precedes_secret(word: str) -> bool:
+    """`--api-key` does; `--api-key=X` holds its own."""
+    return is_secret_flag(word) and "=" not in word
+
+
 def is_address_flag(word: str) -> bool:
     return flag_name(word).lower() in ADDRESS_FLAGS
 
@@ -65,7 +70,7 @@ def is_secret_variable(name: str) -> bool:
 
 def secrets_in(command: Sequence[str]) -> Iterator[str]:
     for previous, word in zip(("", *command), command, strict=False):
-        if is_secret_flag(previous) and "=" not in previous:
+        if precedes_secret(previous):
             yield from word.split(",")
         elif is_secret_flag(word) and "=" in word:
             yield from word.partition("=")[2].split(",")
@@ -79,7 +84,7 @@ def hide_secrets(text: str) -> str:
 
 def hide_secret_words(command: Sequence[str]) -> list[str]:
     return [
-        HIDDEN if is_secret_flag(previous) and "=" not in previous else hide_secrets(word)
+        HIDDEN if precedes_secret(previous) else hide_secrets(word)
         for previous, word in zip(("", *command), command, strict=False)
     ]
 

@@ -109,9 +109,8 @@ class Comparison:
     goal: Goal
     findings: tuple[str, ...]
     id: str = ""
-    warnings: tuple[
-        CodedWarning, ...
-    ] = ()  # those that bear on the comparison; each plan has its own
+    # Those that bear on the comparison; each plan has its own.
+    warnings: tuple[CodedWarning, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

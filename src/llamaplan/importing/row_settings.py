@@ -15,10 +15,8 @@ from llamaplan.importing.columns import Echo
 
 
 def with_user_flags(flags: Flags, words: Sequence[str], tool: Tool, family: Family | None) -> Flags:
-    own, blank = (
-        parse_flags(words, tool=tool, family=family),
-        parse_flags([], tool=tool, family=family),
-    )
+    own = parse_flags(words, tool=tool, family=family)
+    blank = parse_flags([], tool=tool, family=family)
     typed = {_field_of(word) for word in words}
     fields = {
         name

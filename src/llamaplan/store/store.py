@@ -151,12 +151,15 @@ class Store:
         """The most recently measured first."""
         builds: dict[str, Build] = {}
         with transaction(self.path, writing=False) as db:
-            for row_id, key, body in db.execute(
-                "SELECT id, build, CAST(body AS BLOB) FROM measurements"
-                " WHERE machine = ? ORDER BY rowid DESC",
+            rows = db.execute(  # from the index alone: only one whole body a build is needed
+                "SELECT rowid, build FROM measurements WHERE machine = ? ORDER BY rowid DESC",
                 (machine_key(machine),),
-            ):
+            ).fetchall()
+            for rowid, key in rows:
                 if key not in builds:
+                    row_id, body = db.execute(
+                        "SELECT id, CAST(body AS BLOB) FROM measurements WHERE rowid = ?", (rowid,)
+                    ).fetchone()
                     with self._skipping_damage(row_id):
                         builds[key] = decode(Measurement, body).build
         return list(builds.values())

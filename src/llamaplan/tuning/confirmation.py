@@ -6,7 +6,6 @@ from statistics import mean
 
 import numpy as np
 
-from llamaplan.basics.progress import Update
 from llamaplan.basics.ratios import paired_gains
 from llamaplan.domain import Gain, Point, Probe, Run
 from llamaplan.engine.durations import affordable, all_probes, load_seconds, run_seconds
@@ -66,9 +65,7 @@ class Confirmation:
             turn = list(self.runs)
             for candidate in turn[::-1] if number % 2 else turn:  # so that drift favours nobody
                 text = f"Confirming, round {number + 1}: {candidate.name or 'a finalist'}"
-                search.progress(
-                    Update(text, scheduler.spent_s / scheduler.budget_s, scheduler.left_s)
-                )
+                search.report(text)
                 run = scheduler.confirm(
                     candidate, self.probes, scheduler.left_s * _CONFIRMING_SHARE
                 )
@@ -170,7 +167,7 @@ class Confirmation:
                 break
             tokens = self._check_tokens(candidate)
             text = f"Checking in llama-server with {tokens:,} tokens of text"
-            search.progress(Update(text, scheduler.spent_s / scheduler.budget_s, scheduler.left_s))
+            search.report(text)
             run = scheduler.verify(candidate, tokens)
             if run.ok:
                 return candidate, run

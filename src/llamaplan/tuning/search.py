@@ -102,6 +102,10 @@ class Search:
             + run_seconds(self.seconds_of(candidate), probes) * self.scheduler.screening_share
         )
 
+    def report(self, text: str) -> None:
+        scheduler = self.scheduler
+        self.progress(Update(text, scheduler.spent_s / scheduler.budget_s, scheduler.left_s))
+
     def _has_room(self, candidate: Candidate, probes: Sequence[Probe]) -> bool:
         scheduler = self.scheduler
         used_s = max(scheduler.booked_s, scheduler.spent_s) + self._expected_s(candidate, probes)
@@ -127,7 +131,7 @@ class Search:
             pp, tg = (p.tokens / self.seconds_of(ranked[0])(p) for p in probes[-2:])
             best = f", best so far pp {pp:.0f} tg {tg:.1f}"
         text = f"Run {len(scheduler.attempts) + 1}: {candidate.name or 'searching'}{best}"
-        self.progress(Update(text, scheduler.spent_s / scheduler.budget_s, scheduler.left_s))
+        self.report(text)
         run = scheduler.search(candidate, probes, limit_s)
         self.strategy.tell(candidate, probes, run, ranks=ranks)
         if run.ok:

@@ -60,10 +60,8 @@ def _curve(layout: Layout, request: Request) -> Prediction:
 
 def _runs(setup: Setup) -> list[Measurement]:
     """Of this model, machine and build. A rehearsal runs only a slice, so it is none of them."""
-    model, stored = (
-        setup.model,
-        Store().measurements(setup.machine, setup.build, MAX_CALIBRATION_RUNS),
-    )
+    model = setup.model
+    stored = Store().measurements(setup.machine, setup.build, MAX_CALIBRATION_RUNS)
     return [
         run
         for run, _ in stored

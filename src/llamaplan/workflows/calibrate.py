@@ -11,10 +11,10 @@ from llamaplan.cost import Layout, Setup, Timing, resolve, shipped
 from llamaplan.domain import EngineError, Machine, Model, Probe, Run, Test, Warn
 from llamaplan.engine import EngineRunner, exclusive_scratch
 from llamaplan.engine.durations import affordable, all_probes
-from llamaplan.workflows.support.arguments import EngineLike, check_machine
+from llamaplan.workflows.support.arguments import EngineLike
 from llamaplan.workflows.support.measuring import file_to_run, record, warn_beforehand
 from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import refuse_described, runnable_build, this_machine
+from llamaplan.workflows.support.setups import check_can_run_on, runnable_build, this_machine
 
 _REPETITIONS = 5
 _TOKENS_SHARE = 0.7  # of a trial's time; writing and loading take the rest
@@ -29,9 +29,7 @@ def calibrate(
     progress: Progress = silent,
 ) -> Calibration:
     """The runs go to the store, where `predict`, `plan` and `compare` find them."""
-    check_machine(machine)
-    if machine is not None and not machine.is_local:
-        refuse_described()
+    check_can_run_on(machine)
     build = runnable_build(engine, install=install, progress=progress)
     machine = machine or this_machine(build)
     trials = list(trials_for(machine))

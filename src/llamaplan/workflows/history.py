@@ -22,12 +22,18 @@ def list_measurements(ids: Sequence[str] = ()) -> list[Measurement]:
 
 def delete_measurements(ids: Sequence[str]) -> list[Measurement]:
     """All of them or none. Predictions stop using them at once."""
+    return delete_stored(ids)[0]
+
+
+def delete_stored(ids: Sequence[str]) -> tuple[list[Measurement], list[str]]:
+    """The deleted ones that could be read, and the ids of all, the damaged included."""
     if not ids:
         raise InputError("No measurement was named. Give ids that `llamaplan history` lists.")
     stored, store = _read(ids)
     deleted = [measurement for measurement, _ in stored]
-    store.delete_measurements([*(measurement.id for measurement in deleted), *store.damaged])
-    return deleted
+    deleted_ids = [*(measurement.id for measurement in deleted), *store.damaged]
+    store.delete_measurements(deleted_ids)
+    return deleted, deleted_ids
 
 
 def export_measurements(

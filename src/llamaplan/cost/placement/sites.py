@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from llamaplan.cost.setup import Setup
-from llamaplan.domain import Device, InputError, Settings, Site
+from llamaplan.domain import Device, InputError, Machine, Settings, Site
 
 _PREFIXES = {"Metal": "MTL"}
 _VISIBILITY_VARIABLES = {
@@ -42,12 +42,20 @@ def free_mib(site: Site) -> float:
     return max(site.device.memory_mib - site.device.used_mib, 1.0)
 
 
-@lru_cache(maxsize=64)
 def listed_sites(
     setup: Setup, environment: tuple[tuple[str, str], ...], servers: tuple[str, ...]
 ) -> tuple[Site, ...]:
     """Every device that the engine would list."""
-    machine, remote_first = setup.machine, setup.traits.lists_remote_first
+    return _listed(setup.machine, environment, servers, setup.traits.lists_remote_first)
+
+
+@lru_cache(maxsize=64)  # not by the setup, which equals no other and would keep its model alive
+def _listed(
+    machine: Machine,
+    environment: tuple[tuple[str, str], ...],
+    servers: tuple[str, ...],
+    remote_first: bool,
+) -> tuple[Site, ...]:
     local = [gpu for gpu in machine.gpus if not gpu.address]
     if any(not gpu.unified for gpu in local):  # an integrated GPU is used only when alone
         local = [gpu for gpu in local if not gpu.unified]

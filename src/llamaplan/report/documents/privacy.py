@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from llamaplan.dialects.passthrough import (
     HIDDEN,
     hide_secrets,
-    is_secret_flag,
     is_secret_variable,
+    precedes_secret,
     secrets_in,
 )
 
@@ -83,7 +83,7 @@ class Redactor:
         return value
 
     def _word(self, previous: str, word: str) -> str:
-        if is_secret_flag(previous) and "=" not in previous:
+        if precedes_secret(previous):
             return HIDDEN
         if previous == "-ot" or re.fullmatch(r"--?[A-Za-z][\w-]*", word):
             return word

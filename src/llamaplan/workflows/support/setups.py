@@ -90,15 +90,19 @@ def setup_for_running(
     install: bool = True,
     progress: Progress = silent,
 ) -> Setup:
-    check_machine(machine)
-    if machine is not None and not machine.is_local:
-        refuse_described()
+    check_can_run_on(machine)
     loaded = as_model(model)
     build = runnable_build(engine, install=install, progress=progress)
     check_readable(loaded, build)
     if machine is None:
         return Setup(loaded, this_machine(build), build)
     return Setup(loaded, machine, build, is_narrowed=_is_narrowed(machine, build))
+
+
+def check_can_run_on(machine: Machine | None) -> None:
+    check_machine(machine)
+    if machine is not None and not machine.is_local:
+        refuse_described()
 
 
 def refuse_described() -> NoReturn:
