@@ -19,7 +19,7 @@ def export(
     *,
     format: Annotated[
         exporting.ExportFormat | None,
-        Parameter(help="Default: by the file's extension, or else shell."),
+        Parameter(help="Default: by the file's extension, or else a script for its shell."),
     ] = None,
     name: Annotated[
         str | None, Parameter(help="The entry's or service's name. Default: the model's.")
@@ -41,7 +41,7 @@ def export(
         llamaplan export --format llama-swap --name coder -o config.yaml
         llamaplan export 1f2e3d4c --format preset
     """
-    format = format or exporting.format_of(output)
+    format = format or exporting.format_of(output, result_id)
     with progress_on_stderr() as progress:
         if output is None:
             text = exporting.export(result_id, format, name=name, progress=progress)

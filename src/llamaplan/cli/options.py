@@ -1,6 +1,6 @@
 """The options that several commands share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
@@ -9,6 +9,7 @@ from llamaplan.basics.progress import Progress
 from llamaplan.domain import Goal, Machine, Workload, WorkloadKind
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
 from llamaplan.machine import describe_machine, load_machine
+from llamaplan.machine.detection.other_systems import windows_shell
 from llamaplan.workflows.support.arguments import EngineLike
 from llamaplan.workflows.support.setups import refuse_described, runnable_build, this_machine
 
@@ -27,7 +28,9 @@ EngineName = Annotated[
     str | None,
     Parameter(help="A folder of binaries, or llama.cpp, llama.cpp@BUILD or ik_llama.cpp."),
 ]
-EngineFolder = Annotated[str | None, Parameter(help="A folder of binaries. Default: from PATH.")]
+EngineFolder = Annotated[
+    str | None, Parameter(help="A folder of binaries. See `llamaplan engine`.")
+]
 NoInstall = Annotated[
     bool, Parameter(help="Fail if there is no engine, rather than install one.", show_default=False)
 ]
@@ -62,12 +65,19 @@ class MachineOptions:
     machine: Annotated[
         str | None, Parameter(help="A TOML file, a saved name, or this, to start from.")
     ] = None
+    os: Annotated[
+        str | None, Parameter(help="Its system: linux, windows or macos. It sets what is free.")
+    ] = None
+    ram_margin: Annotated[
+        str | None, Parameter(help="RAM to keep for the system, such as 4GB.")
+    ] = None
+    shell: Annotated[str | None, Parameter(help="Print commands for sh, powershell or cmd.")] = None
 
     def described(self, engine: EngineLike = None) -> Machine | None:
         """None is this machine as it is. Remote hosts alone are added to this one."""
         is_described = self.cpu or self.ram or self.gpu or self.cores is not None
         start = self.machine or (None if is_described else "this")
-        if start == "this" and not (is_described or self.rpc):
+        if start == "this" and replace(self, machine=None) == MachineOptions():
             return None
         return self._from(start, engine)
 
@@ -81,7 +91,12 @@ class MachineOptions:
 
     def _from(self, start: str | None, engine: EngineLike) -> Machine:
         base = this_machine(engine) if start == "this" else load_machine(start) if start else None
+        # Typed parts are most often those of the machine that they are typed on.
+        own_shell = None if base or self.os else windows_shell()
         return describe_machine(
+            os=self.os,
+            ram_margin=self.ram_margin,
+            shell=self.shell or own_shell,
             cpu=self.cpu,
             ram=self.ram,
             gpus=self.gpu or (),

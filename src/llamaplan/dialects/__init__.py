@@ -4,7 +4,8 @@ from llamaplan.dialects.command import Command, parse_command
 from llamaplan.dialects.parse import Flags, parse_flags
 from llamaplan.dialects.patterns import block_pattern, block_ranges
 from llamaplan.dialects.portable import portable
-from llamaplan.dialects.render import bench_flags, environment, server_flags, shell_line
+from llamaplan.dialects.quoting import shell_line
+from llamaplan.dialects.render import bench_flags, environment, server_flags
 from llamaplan.dialects.shell import PROGRAM, split_words
 from llamaplan.dialects.tool_flags import Tool
 from llamaplan.dialects.traits import Traits, traits_of

@@ -1,5 +1,6 @@
 """A whole command as people paste it: prompt, variables, continuations and all."""
 
+import re
 from dataclasses import dataclass
 
 from llamaplan.basics.text import plain
@@ -7,6 +8,7 @@ from llamaplan.dialects.parse import Flags, parse_flags
 from llamaplan.dialects.shell import PROGRAM, VARIABLE, before_operator, find_command, split_words
 from llamaplan.dialects.signs import family_of_command, family_of_tool
 from llamaplan.dialects.tool_flags import CLI_ONLY_FLAGS, Tool
+from llamaplan.dialects.unified import with_separate_tools
 from llamaplan.dialects.words import flags_where, is_flag
 from llamaplan.domain import Family, InputError
 
@@ -28,7 +30,8 @@ def parse_command(text: str, *, family: Family | None = None) -> Command:
         raise InputError(
             f"The command is over {MAX_COMMAND_CHARACTERS:,} characters. Paste the command alone."
         )
-    environment, line = find_command(plain(text))
+    environment, line = find_command(with_separate_tools(plain(text)))
+    line = re.sub(r"(\$env:\w+) = ", r"\1=", line)
     found = PROGRAM.search(line)
     words = split_words(before_operator(line, found.end() if found else 0))
     start = next((i for i, word in enumerate(words) if PROGRAM.search(word)), -1)

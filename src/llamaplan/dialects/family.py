@@ -20,6 +20,7 @@ class EngineFamily:
     # Placement
     fits_by_default: bool = False
     lists_remote_first: bool = False  # and names them RPC0, RPC1, rather than by their addresses
+    mixes_backends: bool = False  # so it lists an integrated GPU beside a card
     takes_no_devices: bool = False  # -dev none
     orders_cpu_moe_with_rules: bool = False  # or else every -ot outranks --n-cpu-moe
     bench_cpu_moe_is_a_rule: bool = False  # for the first blocks, unlike its server's

@@ -14,6 +14,7 @@ FAMILY = EngineFamily(
     threshold_variable=STREAM_THRESHOLD_VARIABLE,
     fits_by_default=True,
     lists_remote_first=True,
+    mixes_backends=True,
     takes_no_devices=True,
     orders_cpu_moe_with_rules=True,
     bench_fit_discards_placement=True,

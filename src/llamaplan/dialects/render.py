@@ -1,7 +1,5 @@
 """Settings as the flags of one build's tools."""
 
-import shlex
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from llamaplan.dialects import ik, llama_cpp
@@ -64,8 +62,3 @@ def environment(settings: Settings, build: Build) -> tuple[tuple[str, str], ...]
     if variable is None or settings.stream_min_tokens == DEFAULTS.stream_min_tokens:
         return settings.environment
     return (*settings.environment, (variable, str(settings.stream_min_tokens)))
-
-
-def shell_line(command: Sequence[str], variables: Iterable[tuple[str, str]] = ()) -> str:
-    """One line for a POSIX shell."""
-    return " ".join([*(f"{k}={shlex.quote(v)}" for k, v in variables), shlex.join(command)])

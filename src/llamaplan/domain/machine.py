@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Backend = Literal["CUDA", "ROCm", "Vulkan", "Metal", "SYCL", "RPC", "CPU"]
+System = Literal["linux", "windows", "macos"]
+Shell = Literal["sh", "powershell", "cmd"]
 # The widest vector instructions that the engine's CPU kernels can use.
 VectorIsa = Literal[
     "sse", "avx", "avx2", "avx_vnni", "avx512", "avx512_vnni", "amx", "neon", "i8mm"
@@ -33,7 +35,7 @@ class Cpu:
 
 @dataclass(frozen=True, slots=True)
 class Ram:
-    size_gib: float
+    size_gib: float  # with any GPU's carve-out
     bandwidth_gbs: float  # the nominal peak, over all sockets
     kind: str = ""  # "DDR5"
     speed_mts: int = 0
@@ -60,6 +62,17 @@ class Device:
     engine_name: str = ""  # "CUDA0", when an engine listed it
     address: str = ""  # "host:port" of an RPC server
     remote_cpu: Cpu | None = None  # set when an RPC server computes on its CPU
+    carved_mib: float = 0.0  # of a unified GPU's share: RAM that the firmware keeps for it alone
+    link_varies: bool = False  # its lanes were read from the driver, and idle cards drop some
+    used_unasked: bool | None = None  # whether the engine takes it without -dev, if it has said
+
+    @property
+    def shares_host_ram(self) -> bool:
+        return self.unified and not self.address
+
+    @property
+    def is_card(self) -> bool:
+        return not self.unified and not self.address
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,3 +86,21 @@ class Machine:
     assumed: tuple[str, ...] = ()
     is_local: bool = False  # detected and unchanged, so the engine can run on it
     notes: tuple[str, ...] = ()  # the stated defaults, a sentence each
+    doubts: tuple[str, ...] = ()  # guesses that can change a verdict, so they are said beside it
+    unused_gpus: tuple[str, ...] = ()  # each that is here and that plans cannot use, and why
+    left_out: tuple[str, ...] = ()  # devices that the engine lists and `gpus` lacks: "Vulkan1"
+    os: System | None = None  # None: not said, so see `system`
+    shell: Shell | None = None  # that commands are written for. None: the usual one
+    ram_margin_mib: float | None = None  # kept for the system. None: its usual need
+
+    @property
+    def system(self) -> System:
+        return self.os or ("macos" if self.cpu.name.startswith("Apple M") else "linux")
+
+    @property
+    def command_shell(self) -> Shell:
+        return self.shell or ("powershell" if self.system == "windows" else "sh")
+
+    @property
+    def carved_mib(self) -> float:
+        return sum(gpu.carved_mib for gpu in self.gpus if gpu.shares_host_ram)

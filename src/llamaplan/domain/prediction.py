@@ -47,8 +47,9 @@ class DeviceMemory:
     context_mib: float  # KV cache and recurrent state
     compute_mib: float
     overhead_mib: float  # driver, other programs, projector and draft model
-    capacity_mib: float
+    capacity_mib: float  # of RAM: what the system and a GPU that shares it leave
     server_cache_mib: float = 0.0  # prompt cache and checkpoints, as far as there is room
+    pool_mib: float = 0.0  # where it is part of unified memory: all that can be used of that
 
     @property
     def needed_mib(self) -> float:

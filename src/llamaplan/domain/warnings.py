@@ -87,6 +87,14 @@ class Warn(Enum):
         "{device} has only {mib:.0f} MiB to spare. Some drivers spill into RAM without an error, "
         "and generation then slows at depth."
     )
+    METAL_MAPS_FILE = (
+        "With mmap, Metal counts the file from its first GPU tensor to its last, so {gib:.1f} GiB "
+        "that the CPU computes on take room on {device} too. Add {flag}."
+    )
+    MAPPED_TWICE = (
+        "With mmap, loading holds the file beside the GPU's copy of it, and this memory has no "
+        "room for both, so it can take very long. Add {flag}."
+    )
     FIT_GIVES_UP = (
         "--fit gives up when -ngl, -ot, -ts or --n-cpu-moe is set, and the server loads anyway. "
         "Add -c and -fit off, or drop those flags."
@@ -154,19 +162,29 @@ class Warn(Enum):
     LAUNCHER_LEFT_OUT = "'{launcher}' is not modelled, and is left out of the command here."
 
     # The machine and the engine
+    HARDWARE_GUESSED = "{doubt}"
+    GPU_UNUSED = "{why}"
     GPU_SIZE_GUESSED = (
         "The {gib:.0f} GiB of {name} are a guess, and so is what fits. State the size after its "
         "name."
     )
+    SHARE_ASSUMED = (
+        "This needs {gib:.0f} GiB for the {name}, and a system may allow it only half the RAM. "
+        "If so, {remedy}."
+    )
+    SHARE_HOLDS_BACK = (
+        "The {name} may use only {gib:.0f} GiB of the memory. With {wanted_gib:.0f} GiB, this is "
+        "predicted to be {gain:.2f}x as fast ({tps:.1f} t/s generation): {remedy}, and plan again."
+    )
     MIXED_BACKENDS = (
-        "These GPUs need one build with both {backends}. For a Vulkan build, put vulkan after each "
-        "GPU's name."
+        "These GPUs need one build with both {backends}, which may number them otherwise: see its "
+        "--list-devices. For a Vulkan build, put vulkan after each GPU's name."
     )
     NO_GPU = "The machine has no GPU, so the placement flags do nothing. Describe one with --gpu."
     SLOW_BUILD = (
         "This engine ({engine}) was built without AVX2 or NEON, so on a CPU it can be ten times "
-        "slower than it should be. Get a release from github.com/ggml-org/llama.cpp or build it "
-        "yourself, and give its folder to --engine."
+        "slower than it should be. `llamaplan engine install` fetches llama.cpp's own release for "
+        "this machine."
     )
     RPC_UNGUARDED = (
         "RPC has no authentication or encryption: anyone who can reach the port can run code on "
@@ -246,3 +264,21 @@ class Warn(Enum):
         "The store has damaged runs, which are left out. To be rid of them: llamaplan history "
         "delete {ids}"
     )
+
+
+# What can overturn a verdict is said beside it, and not among the warnings at the end.
+_BESIDE_VERDICT = (
+    Warn.HARDWARE_GUESSED,
+    Warn.GPU_UNUSED,
+    Warn.GPU_SIZE_GUESSED,
+    Warn.SHARE_ASSUMED,
+    Warn.SHARE_HOLDS_BACK,
+)
+
+
+def beside_verdict(warnings: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Those that belong there, and the rest."""
+    codes = {warning.code for warning in _BESIDE_VERDICT}
+    texts = list(dict.fromkeys(warnings))
+    beside = [text for text in texts if warning_codes([text])[0] in codes]
+    return beside, [text for text in texts if text not in beside]

@@ -3,13 +3,15 @@
 import json
 import math
 import re
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from llamaplan.basics.text import printable
 from llamaplan.dialects import bench_flags, environment
 from llamaplan.dialects.echo import misread_setting
 from llamaplan.domain import Point, Probe, Run, Settings
@@ -44,15 +46,21 @@ def run_bench(
 ) -> Run:
     build, watch, seconds = job.build, PeakWatch(job.sites), 0.0
     points: dict[Probe, Point] = {}
-    with _comma_free(job.path) as model:
+    with ExitStack() as stack:
+        try:
+            model, folder = stack.enter_context(_comma_free(job.path))
+        except OSError as error:
+            cause = f"llama-bench reads no path with a comma, and no link can be made ({error})"
+            return Run("bad_model", message=printable(f"{cause}. Rename the file"))
         for own, group, test_flags in processes:
             command: list[str | Path] = [
-                tool(build, "llama-bench"),
+                *tool(build, "llama-bench"),
                 *("-m", str(model), *bench_flags(own, build), *test_flags),
                 *("-r", str(repetitions), "-o", "json", "-v"),  # without -v, failures have no cause
             ]
             left_s = job.limit_s - seconds
-            done = run(command, limit_s=left_s, variables=environment(own, build), done=watch)
+            variables = environment(own, build)
+            done = run(command, limit_s=left_s, variables=variables, folder=folder, done=watch)
             seconds += done.seconds
             rows = json_objects(done.stdout)
             found = {point.probe: point for row in rows if (point := _point(row))}
@@ -91,14 +99,20 @@ def _point(row: dict[str, Any]) -> Point | None:
 
 
 @contextmanager
-def _comma_free(path: Path) -> Iterator[Path]:
-    """In llama-bench a comma starts another test, even inside a path."""
+def _comma_free(path: Path) -> Iterator[tuple[Path, Path | None]]:
+    """In llama-bench a comma starts another test. Gives a path without, and where to run."""
     if "," not in str(path):
-        yield path
+        yield path, None
+        return
+    is_windows = sys.platform == "win32"  # where users may make hard links, but no symbolic ones
+    if is_windows and "," not in path.name:
+        yield Path(path.name), path.parent
         return
     stem = re.sub(r"-\d{5}-of-\d{5}\.gguf$", "", path.name)
-    with tempfile.TemporaryDirectory(prefix="llamaplan-") as scratch:
+    beside = path.parent if is_windows else None
+    with tempfile.TemporaryDirectory("", "llamaplan-", beside, ignore_cleanup_errors=True) as links:
         for shard in path.parent.iterdir():
             if shard.name.startswith(stem):
-                (Path(scratch) / shard.name.replace(",", "_")).symlink_to(shard)
-        yield Path(scratch) / path.name.replace(",", "_")
+                link = Path(links) / shard.name.replace(",", "_")
+                (link.hardlink_to if is_windows else link.symlink_to)(shard)
+        yield Path(path.name.replace(",", "_")), Path(links)

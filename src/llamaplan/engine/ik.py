@@ -46,7 +46,7 @@ def dry_run(build: Build, path: Path, settings: Settings) -> list[Allocation]:
 
     flags = private_server_flags(replace(settings, mmproj=None, draft_model=None), build, port=0)
     done = run(
-        [tool(build, DRY_RUN_PROGRAM), "-m", path, *flags, "--dry-run", "--no-warmup"],
+        [*tool(build, DRY_RUN_PROGRAM), "-m", path, *flags, "--dry-run", "--no-warmup"],
         limit_s=DRY_RUN_LIMIT_S,
         variables=environment(settings, build),
         done=is_allocated,

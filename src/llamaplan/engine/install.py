@@ -3,30 +3,33 @@
 import asyncio
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from llamaplan.basics.progress import Progress, Update
 from llamaplan.domain import EngineError
-from llamaplan.engine.locate import binaries_in, installed_prefix
+from llamaplan.engine.locate import COMPLETE, binaries_in, conda_prefix
+from llamaplan.machine.detection.nvml import NvidiaCard, cuda_range, read_nvidia_cards
 
-# The build that llamaplan is tested with comes first; any later one will do in its place.
-_SPECS = ("llama.cpp ==9222", "llama.cpp >9222")
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
 
 
-def install_engine(progress: Progress) -> Path:
+def install_from_conda(progress: Progress) -> Path:
     """The folder of its binaries. An install that was cut off is started again."""
     from filelock import FileLock
 
-    prefix = installed_prefix()
+    prefix = conda_prefix()
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.with_suffix(".lock")):
-            if not (prefix / "complete").exists():
+            if not (prefix / COMPLETE).exists():
                 text = f"No llama.cpp was found: installing conda-forge's build in {prefix}"
                 progress(Update(text, lasting=True))
                 shutil.rmtree(prefix, ignore_errors=True)
                 asyncio.run(_install(prefix))
-                (prefix / "complete").touch()
+                (prefix / COMPLETE).touch()
     except Exception as error:  # rattler's errors share no base class
         cause = " ".join(str(error).split())[:300]
         raise EngineError(
@@ -37,13 +40,22 @@ def install_engine(progress: Progress) -> Path:
 
 
 async def _install(prefix: Path) -> None:
-    from rattler import VirtualPackage, install, solve
-    from rattler.exceptions import SolverError
+    from rattler import install
 
-    # With a CUDA driver among the virtual packages, the solver prefers the CUDA variant.
-    system = VirtualPackage.detect()
-    try:
-        records = await solve(["conda-forge"], [_SPECS[0]], virtual_packages=system)
-    except SolverError:
-        records = await solve(["conda-forge"], [_SPECS[1]], virtual_packages=system)
+    records = await newest_packages(["conda-forge"], read_nvidia_cards())
     await install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
+
+
+async def newest_packages(
+    channels: Sequence[str], cards: Sequence[NvidiaCard]
+) -> list["RepoDataRecord"]:
+    from rattler import VirtualPackage, solve
+
+    # With a CUDA driver among the virtual packages, the solver prefers the newest CUDA variant.
+    lowest, below = cuda_range(cards)
+    return await solve(
+        channels,
+        ["llama.cpp"],
+        constraints=[f"cuda-version >={lowest[0]}.{lowest[1]},<{below[0]}.{below[1]}"],
+        virtual_packages=VirtualPackage.detect(),
+    )

@@ -78,7 +78,7 @@ def _fit_params(build: Build, path: Path, settings: Settings, *more: str) -> Fin
         repack=False,  # repacked bytes would land in no row
     )
     return run(
-        [tool(build, DRY_RUN_PROGRAM), "-m", path, *server_flags(bare, build), *more],
+        [*tool(build, DRY_RUN_PROGRAM), "-m", path, *server_flags(bare, build), *more],
         limit_s=DRY_RUN_LIMIT_S,
         variables=settings.environment,
     )

@@ -53,7 +53,8 @@ def save_logits(job: EngineJob, text: Path, passage: Passage, target: Path) -> R
     build, settings = job.build, job.settings
     target.unlink(missing_ok=True)
     command: list[str | Path] = [
-        *(tool(build, "llama-perplexity"), "-m", job.path, "-f", text),
+        *tool(build, "llama-perplexity"),
+        *("-m", str(job.path), "-f", str(text)),
         *_flags(settings, build, passage),
         *("--chunks", str(passage.chunks), "--kl-divergence-base", target),
     ]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from llamaplan.dialects.passthrough import KEY_VARIABLE
 from llamaplan.domain import EngineError
@@ -79,31 +80,45 @@ def start(
         try:
             transcript = Transcript(words, variables)
             _log.info("Starting: %s", transcript.command_line)
-            group = stack.enter_context(_guarded_group())
-            process = subprocess.Popen(
-                words,
-                stdin=subprocess.DEVNULL,
-                stdout=stack.enter_context(transcript.stdout.open("wb")),
-                stderr=stack.enter_context(transcript.stderr.open("wb")),
-                env=engine_environment(variables),
-                cwd=folder or transcript.folder,  # ik writes llama.log where it runs
-                process_group=group,
+            process = stack.enter_context(
+                _guarded(
+                    words,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stack.enter_context(transcript.stdout.open("wb")),
+                    stderr=stack.enter_context(transcript.stderr.open("wb")),
+                    env=engine_environment(variables),
+                    cwd=folder or transcript.folder,  # ik writes llama.log where it runs
+                )
             )
         except OSError as error:
             raise EngineError(
                 f"Cannot start {command[0]}: {error.strerror}. "
                 "Check that it is a program for this system, and that the disk has room."
             ) from error
-        stack.callback(process.wait)
-        stack.callback(process.kill)
         yield Child(process, transcript)
 
 
 @contextmanager
-def _guarded_group() -> Iterator[int | None]:
-    if sys.platform == "win32":
-        yield None
-        return
+def _guarded(words: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """It ends with the block or with us, and so does all that it starts."""
+    with ExitStack() as stack:
+        if sys.platform == "win32":
+            from llamaplan.engine.windows_job import CREATE_SUSPENDED, job
+
+            adopt = stack.enter_context(job())
+            options["creationflags"] = CREATE_SUSPENDED
+        else:
+            options["process_group"] = stack.enter_context(_watched_group())
+        process = subprocess.Popen(words, **options)
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        if sys.platform == "win32":
+            adopt(process.pid)
+        yield process
+
+
+@contextmanager
+def _watched_group() -> Iterator[int]:
     command = [sys.executable, "-I", "-S", "-c", _WATCHDOG]
     with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as watchdog:
         try:
@@ -134,7 +149,8 @@ def hand_over(command: Sequence[str], variables: Iterable[tuple[str, str]]) -> i
     try:
         if sys.platform != "win32":
             os.execvpe(command[0], list(command), environment)
-        return subprocess.run(command, env=environment, check=False).returncode
+        with _guarded(command, env=environment) as process:
+            return process.wait()
     except OSError as error:
         raise EngineError(
             f"Cannot start {command[0]}: {error.strerror}. Check --engine."

@@ -69,7 +69,7 @@ def serving(
     for tries_left in reversed(range(_PORT_TRIES)):
         port = free_port()
         flags = private_server_flags(settings, build, port)
-        command: list[str | Path] = [tool(build, "llama-server"), "-m", path, *flags]
+        command: list[str | Path] = [*tool(build, "llama-server"), "-m", path, *flags]
         # It runs where we do, since the user's flags may name files by relative paths.
         folder = Path.cwd() if settings.extra or settings.mmproj or settings.draft_model else None
         with start(command, variables=environment(settings, build), folder=folder) as child:

@@ -36,7 +36,7 @@ def run_sweep_bench(job: EngineJob, probes: Sequence[Probe], repetitions: int) -
         slots=None,
     )
     command: list[str | Path] = [
-        tool(build, "llama-sweep-bench"),
+        *tool(build, "llama-sweep-bench"),
         *("-m", str(job.path), *server_flags(own, build)),
         *("-n", str(generated), "-wb", "--output-format", "jsonl"),
     ]

@@ -55,7 +55,7 @@ class Transcript:
 def tail(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-        return file.read(_TAIL_BYTES).decode(errors="replace")
+        return file.read(_TAIL_BYTES).decode(errors="replace").replace("\r\n", "\n")
 
 
 def _drop_old_logs(folder: Path, newest: Path) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llamaplan.dialects import PROGRAM, Command, parse_command
+from llamaplan.dialects.unified import with_separate_tools
 from llamaplan.domain import Family, InputError
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.limits import MAX_COMMAND_CHARACTERS
@@ -43,6 +44,7 @@ class PastedCommand:
 
 def command_and_output(line: str) -> list[str]:
     """Apart again, where a forum joined them."""
+    line = with_separate_tools(line) if "llama" in line else line
     program = PROGRAM.search(line) if "llama-" in line else None
     output = program and _OUTPUT_STARTS.search(line, program.end())
     return [line[: output.start()], line[output.end() :]] if output else [line]

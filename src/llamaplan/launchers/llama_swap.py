@@ -4,7 +4,6 @@ import math
 import re
 import shlex
 import subprocess
-import sys
 from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
@@ -66,12 +65,13 @@ def _command(launch: Launch) -> str:
     """llama-swap expands ${macros} and drops # lines, then splits words; no shell runs."""
     groups = [(launch.program,), *launch.without("--host", "--port")]
     words = [word for group in groups for word in group]
+    is_for_windows = launch.source.machine.system == "windows"
     for word in words:
         if word != printable(word):
             raise cannot_hold(_HOLDER, word, "cmd has no escape for a control character")
-        if sys.platform == "win32" and "${" in word:
+        if is_for_windows and "${" in word:
             raise cannot_hold(_HOLDER, word, "${ starts a macro")
-    if sys.platform == "win32":
+    if is_for_windows:
         return subprocess.list2cmdline(words) + " --port ${PORT}\n"
     # A word with $ is in single quotes, so closing and opening them parts $ from {.
     lines = [shlex.join(group).replace("${", "$''{") for group in groups]

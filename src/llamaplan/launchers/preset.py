@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from llamaplan.dialects import block_pattern, parse_flags, traits_of
 from llamaplan.dialects.passthrough import ADDRESS_FLAGS
+from llamaplan.dialects.unified import SUBCOMMANDS
 from llamaplan.domain import CodedWarning, InputError, Warn
 from llamaplan.launchers.launch import Launch, cannot_hold
 
@@ -56,7 +57,7 @@ def _settings(launch: Launch) -> dict[str, str]:
     if "]" in launch.name or launch.name == "*":
         raise InputError(f"A preset cannot be named {launch.name!r}. Give another --name.")
     settings: dict[str, str] = {}
-    groups = launch.without(*_ROUTER_FLAGS)
+    groups = launch.without(*_ROUTER_FLAGS, SUBCOMMANDS["llama-server"])
     has_rules = any(group[0] == "-ot" for group in groups)
     for flag, *values in groups:
         key, value = flag.lstrip("-"), values[0] if values else "true"

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Sequence
 from itertools import groupby
 
 from llamaplan.basics.text import printable
@@ -11,17 +13,41 @@ from llamaplan.domain import Device, Machine, Ram
 def machine_key(machine: Machine) -> str:
     """Equal for machines whose runs are comparable.
 
-    Rates from the catalogue are left out, so that stored runs survive its corrections.
+    Rates from the catalogue are left out, so that stored runs survive its corrections. So are a
+    link's lanes where they vary, and an integrated GPU beside a card, which only some engines list.
     """
+    return machine_keys(machine)[0]
+
+
+def machine_keys(machine: Machine) -> list[str]:
+    """Its key, then those under which the first release stored it."""
+    return list(
+        dict.fromkeys(
+            _key(machine, gpus, is_steady=is_steady)
+            for gpus in (keyed_gpus(machine), machine.gpus)
+            for is_steady in (True, False)
+        )
+    )
+
+
+def keyed_gpus(machine: Machine) -> tuple[Device, ...]:
+    has_card = any(gpu.is_card for gpu in machine.gpus)
+    return tuple(gpu for gpu in machine.gpus if not (has_card and gpu.shares_host_ram))
+
+
+def _key(machine: Machine, gpus: Sequence[Device], *, is_steady: bool) -> str:
+    def link(gpu: Device) -> str:
+        return re.sub(r"x\d+$", "x16", gpu.link) if is_steady and gpu.link_varies else gpu.link
+
     cpu, ram = machine.cpu, machine.ram
     facts = [
         [cpu.name.lower(), cpu.cores, cpu.sockets],
-        [round(ram.size_gib), ram.speed_mts, ram.channels],
+        [round(ram.size_gib - machine.carved_mib / 1024), ram.speed_mts, ram.channels],
         # With no speed or channel count, the rate is the user's own figure.
         None if ram.speed_mts and ram.channels else round(ram.bandwidth_gbs),
         [
-            [gpu.name.lower(), round(gpu.memory_mib / 1024), gpu.backend, gpu.link, gpu.address]
-            for gpu in machine.gpus
+            [gpu.name.lower(), round(gpu.memory_mib / 1024), gpu.backend, link(gpu), gpu.address]
+            for gpu in gpus
         ],
     ]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:12]
@@ -33,6 +59,7 @@ def summary(machine: Machine) -> str:
     words = [f"{_counted(cpu.sockets, cpu.name)} ({cores})", _ram_words(machine.ram)]
     runs = groupby(_device_words(gpu) for gpu in machine.gpus)
     words.append(" + ".join(_counted(len(list(run)), text) for text, run in runs) or "no GPU")
+    words += ["Windows"] if machine.os == "windows" else []
     return printable(", ".join(words))
 
 
@@ -48,4 +75,5 @@ def _ram_words(ram: Ram) -> str:
 
 def _device_words(gpu: Device) -> str:
     place = f" at {gpu.address}" if gpu.address else ""
-    return f"{gpu.name} {round(gpu.memory_mib / 1024)} GiB{place}"
+    size = f"{round(gpu.memory_mib / 1024)} GiB"
+    return f"{gpu.name} (up to {size} of the RAM)" if gpu.unified else f"{gpu.name} {size}{place}"

@@ -8,6 +8,14 @@ from llamaplan.machine.text.phrase import Phrase
 
 _GBS_PER_LANE = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 _WIDTHS = (16, 8, 4, 2, 1)
+_HOLDER = r"(?:slots?|risers?|lanes?|links?|mode|electrical(?:ly)?|each)\b"
+_LANES_IN_WORDS = (
+    rf"(?:@|\b(?:running at|running|at|on|in|via|riser|slot)\b(?: an?\b)?)"
+    rf" ?x ?(\d+)\b(?: {_HOLDER})?",
+    rf"\bx ?(\d+) {_HOLDER}",
+    rf"(?<![\w.])(\d\d?) ?(?:x {_HOLDER}|lanes?\b)",
+    r"@ ?(\d\d?) ?x\b",
+)
 _CHIPSET_LANES = 4  # what a board still finds for a card once the CPU's lanes are taken
 
 
@@ -43,7 +51,7 @@ class Pcie(NamedTuple):
 
 
 def take_slot(phrase: Phrase) -> Pcie | None:
-    """`pcie 4.0 x16`, `gen3 x4`, `4.0x8`, `pcie x4`, `oculink` or `thunderbolt`."""
+    """`pcie 4.0 x16`, `gen3 x4`, `4.0x8`, `pcie x4`, `@ x8`, `x1 riser` or `oculink`."""
     bus = r"\b(?:pci[ -]?e(?:xpress)?[ -]?(?:gen ?)?|gen ?)"
     version = r"(\d)(?:\.[01])?(?![\d.])"
     cable = phrase.take(r"\b(oculink|thunderbolt|usb ?4|tb(?=[34]))(?: ?[34]\b)?")
@@ -53,6 +61,8 @@ def take_slot(phrase: Phrase) -> Pcie | None:
         generation, lanes = found
     elif found := phrase.take(rf"{bus}x ?(\d+)\b"):
         generation, lanes = "", found[0]
+    elif found := phrase.take("|".join(_LANES_IN_WORDS)):
+        generation, lanes = "", "".join(found)
     else:
         return Pcie(4 if cable[0] == "oculink" else 3, 4) if cable else None
     if (generation and int(generation) not in _GBS_PER_LANE) or int(lanes or 1) not in _WIDTHS:

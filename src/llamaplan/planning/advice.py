@@ -6,14 +6,23 @@ from dataclasses import replace
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, MemoryUse, Timing
 from llamaplan.cost.caches import has_latent_cache
-from llamaplan.cost.memory.totals import server_cache_mib
+from llamaplan.cost.memory.totals import mapped_beside_gpu_mib, server_cache_mib
 from llamaplan.cost.placement.resolve import fit_gives_up
 from llamaplan.cost.time.cpu import lacks_vector_code
 from llamaplan.dialects import flag_groups, server_flags
 from llamaplan.dialects.passthrough import UNMODELLED_MEMORY_FLAGS
 from llamaplan.dialects.settings_table import PLACEMENT_FIELDS
 from llamaplan.dialects.traits import accepts
-from llamaplan.domain import FLOAT_TYPES, Build, CodedWarning, Probe, Request, Settings, Warn
+from llamaplan.domain import (
+    FLOAT_TYPES,
+    Build,
+    CodedWarning,
+    Machine,
+    Probe,
+    Request,
+    Settings,
+    Warn,
+)
 from llamaplan.planning.rule_checks import rule_warnings
 
 _TIGHT_MIB = 200
@@ -24,6 +33,7 @@ def warnings_for(timing: Timing, memory: MemoryUse, request: Request) -> list[Co
     layout = timing.layout
     return [
         *_memory(layout, memory),
+        *_mapping(layout, memory),
         *rule_warnings(layout),
         *_cache(layout),
         *_threads(layout),
@@ -38,6 +48,30 @@ def warnings_for(timing: Timing, memory: MemoryUse, request: Request) -> list[Co
 
 def build_warnings(build: Build) -> list[CodedWarning]:
     return [Warn.SLOW_BUILD(engine=build.label)] if lacks_vector_code(build.cpu_features) else []
+
+
+def machine_warnings(machine: Machine) -> Iterator[CodedWarning]:
+    yield from (Warn.GPU_UNUSED(why=why) for why in machine.unused_gpus)
+    yield from (Warn.HARDWARE_GUESSED(doubt=doubt) for doubt in machine.doubts)
+    for index, gpu in enumerate(machine.gpus):
+        is_guessed = {f"gpus.{index}", f"gpus.{index}.memory_mib"} & set(machine.assumed)
+        is_said = any(doubt.startswith(f"{gpu.address or gpu.name}: ") for doubt in machine.doubts)
+        is_known = gpu.engine_name or gpu.shares_host_ram
+        if is_guessed and not (is_said or is_known):
+            yield Warn.GPU_SIZE_GUESSED(gib=gpu.memory_mib / 1024, name=gpu.name)
+
+
+def _mapping(layout: Layout, memory: MemoryUse) -> Iterator[CodedWarning]:
+    """In unified memory, mmap can cost the room that it saves elsewhere."""
+    if not layout.settings.load_mode.startswith("mmap"):
+        return
+    flag = " ".join(server_flags(Settings(load_mode="none"), layout.setup.build))
+    for site, row in zip(layout.placement.sites, memory.gpus, strict=True):
+        if (mapped_mib := mapped_beside_gpu_mib(layout)) and row.pool_mib and row.spare_mib < 0:
+            yield Warn.METAL_MAPS_FILE(gib=mapped_mib / 1024, device=row.device, flag=flag)
+        is_copied = row.pool_mib and site.device.backend != "Metal"
+        if is_copied and memory.fits and row.weights_mib > memory.host.spare_mib:
+            yield Warn.MAPPED_TWICE(flag=flag)
 
 
 def _memory(layout: Layout, memory: MemoryUse) -> Iterator[CodedWarning]:
@@ -127,13 +161,12 @@ def _unmodelled(layout: Layout) -> Iterator[CodedWarning]:
 
 def _devices(layout: Layout) -> Iterator[CodedWarning]:
     machine, settings = layout.setup.machine, layout.settings
-    for index, gpu in enumerate(machine.gpus):
-        if {f"gpus.{index}", f"gpus.{index}.memory_mib"} & set(machine.assumed):
-            yield Warn.GPU_SIZE_GUESSED(gib=gpu.memory_mib / 1024, name=gpu.name)
-    backends = sorted({site.device.backend for site in layout.placement.sites} - {"RPC"})
-    if len(backends) > 1:
+    yield from machine_warnings(machine)
+    devices = [site.device for site in layout.placement.sites if not site.device.address]
+    backends = sorted({device.backend for device in devices})
+    if len(backends) > 1 and not all(device.engine_name for device in devices):
         yield Warn.MIXED_BACKENDS(backends=" and ".join(backends))
-    if not machine.gpus and asks_for_gpus(settings):
+    if not machine.gpus and not machine.unused_gpus and asks_for_gpus(settings):
         yield Warn.NO_GPU()
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llamaplan.cost.caches import has_latent_cache
-from llamaplan.cost.placement.sites import listed_sites
+from llamaplan.cost.placement.sites import default_sites, listed_sites
 from llamaplan.dialects.render import rows_for
 from llamaplan.dialects.setting import Offer, Searched, When
 from llamaplan.domain import FLOAT_TYPES, Site
@@ -14,6 +14,8 @@ from llamaplan.planning.task import PlanTask
 _MICRO_BATCHES = (128, 256, 512, 1024, 2048, 4096, 8192)
 _SEARCH_MARGINS_MIB = (-384, 512, 1024)  # added to the task's
 _SMALLEST_MARGIN_MIB = 128
+# Beside a card, an integrated GPU reads the same RAM as the CPU, and must compute this much faster.
+_WORTHY_OF_CPU = 2
 # The placer's own choices, which no flag stands for.
 _PLACER_KNOBS = {"margin_mib": Searched(rank=3, ordered=True), "parts": Searched(rank=3)}
 
@@ -53,7 +55,17 @@ def knobs_for(task: PlanTask, *, searching: bool) -> list[Knob]:
 def available_sites(task: PlanTask) -> tuple[Site, ...]:
     machine = task.setup.machine
     servers = task.held.rpc_servers or tuple(gpu.address for gpu in machine.gpus if gpu.address)
-    return listed_sites(task.setup, task.held.environment, servers)
+    listed = listed_sites(task.setup, task.held.environment, servers)
+    if not any(site.device.is_card for site in listed):
+        return listed
+    cpu = machine.cpu
+    cpu_tflops = cpu.cores * cpu.clock_ghz * cpu.vector_bits_per_cycle / 32 * 2 / 1000
+    return tuple(
+        site
+        for site in listed
+        if not site.device.shares_host_ram
+        or site.device.matrix_tflops >= _WORTHY_OF_CPU * cpu_tflops
+    )
 
 
 def _state(task: PlanTask, searching: bool) -> When:
@@ -106,6 +118,7 @@ def _device_orders(sites: tuple[Site, ...], remote_first: bool) -> tuple[tuple[s
             chosen,
             key=lambda s: (
                 bool(s.device.address) != remote_first,
+                s.device.unified,
                 -s.device.link_gbs,
                 -s.device.matrix_tflops,
             ),
@@ -116,6 +129,9 @@ def _device_orders(sites: tuple[Site, ...], remote_first: bool) -> tuple[tuple[s
     local = [site for site in by_speed if not site.device.address]
     sizes = sorted({len(sites), len(sites) - 1, len(sites) // 2, len(local), 1, 0}, reverse=True)
     orders = [in_order(by_speed[:size]) for size in sizes]
+    if (usual := default_sites(by_speed)) != tuple(by_speed):
+        orders.insert(0, in_order(list(usual)))
+    orders += [(site.buffer,) for site in local if site.device.unified]
     if len(local) > 1 and len({site.device for site in local}) > 1:
         remote = tuple(buffer for buffer in orders[0] if buffer.startswith("RPC"))
         fastest_first = tuple(site.buffer for site in local)

@@ -24,7 +24,6 @@ class Placer:
         setup: Setup,
         settings: Settings,
         margin_mib: float,
-        host_margin_mib: float,
         *,
         parts: bool = True,
     ) -> None:
@@ -32,7 +31,7 @@ class Placer:
         self.empty = bare_layout(setup, settings, settings.context or setup.model.context_length)
         self.table = table_of(setup.model)
         self.gpus, self.host = self.empty.placement.gpus, self.empty.placement.host
-        self.margin_mib, self.host_margin_mib, self.parts = margin_mib, host_margin_mib, parts
+        self.margin_mib, self.parts = margin_mib, parts
         self._filled: dict[Split, Layout | None] = {}
 
     def best(self, cost: Callable[[Layout], float], *, refine: bool) -> Layout | None:
@@ -91,10 +90,10 @@ class Placer:
         return bare
 
     def _surplus_bytes(self, layout: Layout) -> tuple[NDArray[np.float64], bool]:
-        """Of each GPU beyond its margin, and whether the host keeps its own."""
+        """Of each GPU beyond its margin, and whether the host has room."""
         memory = memory_of(layout)
         surplus = np.array([(row.spare_mib - self.margin_mib) * MIB for row in memory.gpus])
-        return surplus, memory.host.spare_mib >= self.host_margin_mib
+        return surplus, memory.host.spare_mib >= 0
 
     def _add_experts(self, places: Places, layers: Places, gpu: int, room: float) -> float:
         """The longest run of this GPU's blocks that fits, since each saves a trip to the CPU."""

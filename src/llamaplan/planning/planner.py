@@ -10,9 +10,10 @@ from math import inf
 from llamaplan.basics.bisection import last_true
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, memory_of
+from llamaplan.cost.memory.room import pool_mib, usable_ram_mib
 from llamaplan.domain import DoesNotFitError
 from llamaplan.planning.space import Genome, Space
-from llamaplan.planning.task import PlanTask, host_margin_mib
+from llamaplan.planning.task import PlanTask
 
 _CONTEXT_STEP = 256
 _log = logging.getLogger(__name__)
@@ -95,11 +96,10 @@ def largest_context(task: PlanTask, most: int) -> int | None:
 
 
 def _shortfall(task: PlanTask) -> str:
-    setup, context = task.setup, task.request.context
-    subject = f"{setup.model.label} does not fit at a context of {short_tokens(context)}"
-    roomy_ram = replace(setup.machine.ram, size_gib=2.0**20)
-    roomy = replace(setup, machine=replace(setup.machine, ram=roomy_ram))
-    space = Space(replace(task, setup=roomy))
+    machine, context = task.setup.machine, task.request.context
+    subject = f"{task.setup.model.label} does not fit at a context of {short_tokens(context)}"
+    roomy = task.on(replace(machine, ram=replace(machine.ram, size_gib=2.0**20)))
+    space = Space(roomy)
     layouts = [layout for genome in _frugal(space) if (layout := space.layout(genome))]
     if not layouts:
         held = "placement" if task.holds_placement else "flags"
@@ -107,13 +107,19 @@ def _shortfall(task: PlanTask) -> str:
             f"{subject} with your own {held} held fixed: a GPU is overfull. Drop those flags, "
             "or run `llamaplan predict` on them to see by how much."
         )
-    needed_mib = min(memory_of(layout).host.needed_mib for layout in layouts)
-    short_gib = (needed_mib + host_margin_mib(setup)) / 1024 - setup.machine.ram.size_gib
-    ram_gib = setup.machine.ram.size_gib + short_gib / 0.98
-    remedies = [f"{ram_gib + 0.5:.0f} GiB of RAM"]
+    uses = (memory_of(replace(layout, setup=task.setup)) for layout in layouts)
+    short_mib = min(-sum(min(row.spare_mib, 0) for row in use.rows) for use in uses)
+
+    def is_too_small(gib: int) -> bool:
+        larger = replace(machine, ram=replace(machine.ram, size_gib=gib))
+        return usable_ram_mib(larger) < usable_ram_mib(machine) + short_mib
+
+    remedies = [f"{last_true(int(machine.ram.size_gib), 2**20, is_too_small) + 1} GiB of RAM"]
     if smaller := largest_context(task, context):
         remedies.append(f"a context of {short_tokens(smaller)}")
+    kept_mib = machine.ram.size_gib * 1024 - pool_mib(machine)
+    margin = f" {kept_mib / 1024:.1f} GiB are kept for the system; --ram-margin changes that."
     return (
-        f"{subject}: it is {max(short_gib, 0.1):.1f} GiB short of memory. "
-        f"It would fit with {', or with '.join(remedies)}."
+        f"{subject}: it is {max(short_mib / 1024, 0.1):.1f} GiB short of memory. "
+        f"It would fit with {', or with '.join(remedies)}.{margin if short_mib < kept_mib else ''}"
     )

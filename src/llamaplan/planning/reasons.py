@@ -5,6 +5,7 @@ from typing import Any
 
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, Timing, memory_of
+from llamaplan.cost.placement.sites import default_sites
 from llamaplan.cost.table import as_places, table_of
 from llamaplan.dialects import flag_groups, server_flags
 from llamaplan.domain import Reason, Settings
@@ -38,7 +39,9 @@ def _explanations(plan: Plan) -> Iterator[tuple[str, str, str]]:
     cpu = layout.setup.machine.cpu
     yield "-c -np", "", f"one conversation of up to {short_tokens(layout.placement.context)} tokens"
     yield "--rpc", "", "these hosts hold the layers that this one has no room for"
-    if layout.placement.sites:
+    if len(default_sites(layout.placement.sites)) < len(layout.placement.sites):
+        yield "-dev", "", "the integrated GPU works beside the card, which it does only when named"
+    elif layout.placement.sites:
         yield "-dev", "", "the best-connected GPU first, and none that would slow the rest"
     else:
         yield "-dev", "", "the GPUs would slow this model down"
@@ -76,6 +79,8 @@ def _explanations(plan: Plan) -> Iterator[tuple[str, str, str]]:
     yield "-nkvo", "", "the cache stays in RAM, leaving the GPU to the weights"
     if s.load_mode == "mmap":
         yield "-lm --no-mmap", "mmap", "the file is mapped, so it loads at once from the page cache"
+    elif any(site.device.shares_host_ram for site in layout.placement.sites):
+        yield "-lm --no-mmap", "", "a mapped file would take more of the memory that the GPU shares"
     else:
         why = "pinned RAM uploads faster" + _against(plan, "pp", "mmap", load_mode="mmap")
         yield "-lm --no-mmap --mlock", "", why

@@ -5,11 +5,13 @@ from typing import Any
 
 from llamaplan.cost import Layout, Timing, express, memory_of, resolve
 from llamaplan.cost.memory.totals import server_cache_mib
+from llamaplan.cost.placement.places import is_all_on_gpus
 from llamaplan.cost.placement.sites import listed_sites
 from llamaplan.domain import Placement, Settings
+from llamaplan.domain.settings import LoadMode
 from llamaplan.planning.knobs import available_sites, knobs_for
 from llamaplan.planning.placer import Placer
-from llamaplan.planning.task import PlanTask, host_margin_mib
+from llamaplan.planning.task import PlanTask
 
 Genome = tuple[int, ...]  # an index into each knob's values
 _ENGINE_BATCH = 2048
@@ -51,11 +53,26 @@ class Space:
         if placement is None:
             return None
         layout = Layout(self.task.setup, self.settings(genome), placement)
+        if any(site.device.shares_host_ram for site in placement.sites):
+            return self._loaded_once(layout)
         if self.choices(genome).get("load_mode") == "none":
-            host = memory_of(layout).host
-            if host.needed_mib > _MOST_PINNED_SHARE * host.capacity_mib:
+            machine = self.task.setup.machine
+            seen_mib = machine.ram.size_gib * 1024 - machine.carved_mib
+            if memory_of(layout).host.needed_mib > _MOST_PINNED_SHARE * seen_mib:
                 return None
         return layout
+
+    def _loaded_once(self, layout: Layout) -> Layout:
+        """In unified memory a mapped file lies beside the GPU's copy. Only Metal uses it in place,
+        and then counts the CPU's tensors between its own."""
+        if "load_mode" in self.task.held_fields:
+            return layout
+        mapped, read = _loaded_by(layout, "mmap"), _loaded_by(layout, "none")
+        is_metal = any(site.device.backend == "Metal" for site in layout.placement.sites)
+        if is_metal and is_all_on_gpus(layout):
+            spare_mib = min(row.spare_mib for row in memory_of(mapped).gpus)
+            return mapped if spare_mib >= self.task.margin_mib else read
+        return read
 
     def finished(self, layout: Layout) -> Layout:
         """With settings that state the placement, and server caches cut to the RAM left."""
@@ -63,7 +80,7 @@ class Space:
         if not task.holds_placement:
             own = task.held_fields & {"gpu_layers", "fit", "fit_margin_mib", "fit_min_context"}
             settings = replace(express(layout), **{name: getattr(task.held, name) for name in own})
-        room_mib = max(memory_of(layout).host.spare_mib - host_margin_mib(layout.setup), 0)
+        room_mib = max(memory_of(layout).host.spare_mib, 0)
         wanted_mib = server_cache_mib(layout)
         if wanted_mib > room_mib:
             share = room_mib / wanted_mib
@@ -108,6 +125,8 @@ class Space:
 
     def _place(self, genome: Genome, refine: bool) -> Placement | None:
         task, choices, settings = self.task, self.choices(genome), self.settings(genome)
+        if "load_mode" not in task.held_fields:  # a mapped file can only take more room
+            settings = replace(settings, load_mode="none")
         if task.holds_placement:
             held = resolve(task.setup, settings)
             return held.placement if memory_of(held).fits else None
@@ -115,7 +134,6 @@ class Space:
             task.setup,
             settings,
             choices.get("margin_mib", task.margin_mib),
-            host_margin_mib(task.setup),
             parts=choices.get("parts", True),
         )
         layout = placer.best(self.cost, refine=refine)
@@ -124,3 +142,7 @@ class Space:
         has_host_layers = layout.placement.host in layout.placement.layer_places
         breaks_hold = task.holds_all_layers and has_host_layers and available_sites(task)
         return None if breaks_hold else layout.placement
+
+
+def _loaded_by(layout: Layout, mode: LoadMode) -> Layout:
+    return replace(layout, settings=replace(layout.settings, load_mode=mode))

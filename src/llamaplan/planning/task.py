@@ -1,11 +1,11 @@
 """What a plan is asked to achieve, and within which limits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from llamaplan.cost import Rates, Setup
 from llamaplan.dialects.settings_table import PLACEMENT_FIELDS
-from llamaplan.domain import Goal, Probe, Request, Settings
+from llamaplan.domain import Goal, Machine, Probe, Request, Settings
 from llamaplan.planning.goals import goal_cost
 
 DEFAULT_MARGIN_MIB = 512  # a backend's scratch pool grows during a run, and nothing reports it
@@ -36,14 +36,10 @@ class PlanTask:
     def holds_all_layers(self) -> bool:
         return (self.held.gpu_layers or 0) > self.setup.model.block_count
 
+    def on(self, machine: Machine) -> "PlanTask":
+        return replace(self, setup=replace(self.setup, machine=machine))
+
     def cost(self, seconds: Sequence[float]) -> float:
         """What the goal minimises, from the times of the prompt and of the output."""
         prompt_s, output_s = seconds
         return goal_cost(self.goal, prompt_s, output_s)
-
-
-def host_margin_mib(setup: Setup) -> float:
-    """For the system and the user's other programs."""
-    return min(
-        max(1024.0, setup.machine.ram.size_gib * 1024 * 0.02), setup.machine.ram.size_gib * 128
-    )

@@ -27,7 +27,7 @@ from llamaplan.domain import (
     Tuning,
     Warn,
 )
-from llamaplan.machine import machine_key
+from llamaplan.machine import machine_key, machine_keys
 from llamaplan.store.codec import decode, encode
 from llamaplan.store.database import transaction
 from llamaplan.store.keys import build_key, digest, new_id
@@ -112,11 +112,12 @@ class Store:
         with transaction(self.path, writing=False) as db:
             rows = db.execute(
                 "SELECT id, CAST(body AS BLOB), model FROM measurements"
-                " WHERE machine = coalesce(?1, machine) AND build = coalesce(?2, build)"
+                " WHERE (?1 IS NULL OR machine IN (SELECT value FROM json_each(?1)))"
+                " AND build = coalesce(?2, build)"
                 " AND (?3 IS NULL OR id IN (SELECT value FROM json_each(?3)))"
                 " ORDER BY rowid DESC LIMIT ?4",
                 (
-                    machine and machine_key(machine),
+                    machine and encode(machine_keys(machine)),
                     build and build_key(build),
                     None if ids is None else encode(ids),
                     limit,
@@ -142,8 +143,9 @@ class Store:
     def measurement_ids(self, machine: Machine, build: Build) -> tuple[str, ...]:
         with transaction(self.path, writing=False) as db:
             rows = db.execute(
-                "SELECT id FROM measurements WHERE machine = ? AND build = ? ORDER BY rowid",
-                (machine_key(machine), build_key(build)),
+                "SELECT id FROM measurements WHERE machine IN (SELECT value FROM json_each(?))"
+                " AND build = ? ORDER BY rowid",
+                (encode(machine_keys(machine)), build_key(build)),
             )
             return tuple(row[0] for row in rows)
 
@@ -152,8 +154,9 @@ class Store:
         builds: dict[str, Build] = {}
         with transaction(self.path, writing=False) as db:
             rows = db.execute(  # from the index alone: only one whole body a build is needed
-                "SELECT rowid, build FROM measurements WHERE machine = ? ORDER BY rowid DESC",
-                (machine_key(machine),),
+                "SELECT rowid, build FROM measurements"
+                " WHERE machine IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC",
+                (encode(machine_keys(machine)),),
             ).fetchall()
             for rowid, key in rows:
                 if key not in builds:

@@ -71,7 +71,8 @@ class PageInputs:
         if self.chosen_build:
             return self.chosen_build
         # Upgrades of this machine keep its build, or their ratios would compare two engines.
-        installed = self.installed_build if _start_of(question) == THIS else None
+        is_this = _start_of(question) == THIS and not question.cpu
+        installed = self.installed_build if is_this else None
         needed = family or family_needed(model)
         if installed and needed in (None, installed.family):
             return installed

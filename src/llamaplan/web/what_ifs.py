@@ -22,7 +22,7 @@ def what_ifs(machine: Machine) -> list[Json]:
 
 def _candidates(machine: Machine) -> Iterator[tuple[str, str]]:
     ram = machine.ram
-    cards = [gpu for gpu in machine.gpus if not gpu.unified and not gpu.address]
+    cards = [gpu for gpu in machine.gpus if gpu.is_card]
     if cards:
         last = cards[-1]
         label = f"A second {last.name}" if len(cards) == 1 else f"One more {last.name}"

@@ -20,6 +20,7 @@ from llamaplan.domain import (
 from llamaplan.machine import change_machine
 from llamaplan.model import download_command, list_quants, with_quant
 from llamaplan.planning import Space, best_plan
+from llamaplan.planning.advice import machine_warnings
 from llamaplan.planning.findings import findings
 from llamaplan.workflows.plan import plan_prediction
 from llamaplan.workflows.support.arguments import (
@@ -32,7 +33,7 @@ from llamaplan.workflows.support.arguments import (
 from llamaplan.workflows.support.given_flags import FlagsLike, read_flags, with_companions
 from llamaplan.workflows.support.plan_tasks import task_for
 from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import setup_for_predicting, this_machine
+from llamaplan.workflows.support.setups import built_for_any_cpu, setup_for_predicting, this_machine
 
 # Warnings that put a row's figures in doubt, and so are shown beside the table.
 _DOUBTS = (Warn.CACHE_ESTIMATED.code, Warn.DAMAGED_RUNS.code)
@@ -72,7 +73,8 @@ def compare(
             _row(setup, change, changed, flags, workload, goal)
             for change, changed in machines.items()
         ]
-    warnings = (w for row in rows if row.plan for w in row.plan.warnings if w.code in _DOUBTS)
+    warnings = [warning for each in machines.values() for warning in machine_warnings(each)]
+    warnings += [w for row in rows if row.plan for w in row.plan.warnings if w.code in _DOUBTS]
     found = tuple(findings(rows, goal))
     return Comparison(tuple(rows), goal, found, warnings=tuple(dict.fromkeys(warnings)))
 
@@ -102,6 +104,8 @@ def _row(
     predictor = predictor_for(setup)
     if change:
         predictor = replace(predictor, curves={}, measured_tests=frozenset())
+    if machine.cpu.name != setup.machine.cpu.name:
+        setup = replace(setup, build=built_for_any_cpu(setup.build))
     setup, given = with_companions(replace(setup, machine=machine), read_flags(flags, setup.build))
     info, download = ModelInfo.of(setup.model), tuple(download_command(setup.model) or ())
     try:

@@ -9,7 +9,8 @@ from llamaplan.basics.files import write_atomically
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.basics.sizes import MIB
 from llamaplan.basics.text import read_text
-from llamaplan.domain import InputError, Prediction, Tuning
+from llamaplan.domain import InputError, Prediction, Shell, Tuning
+from llamaplan.launchers.batch import batch_file
 from llamaplan.launchers.launch import Launch, cautions, launch_of
 from llamaplan.launchers.llama_swap import llama_swap_config
 from llamaplan.launchers.powershell import powershell_script
@@ -18,11 +19,12 @@ from llamaplan.launchers.sh import shell_script
 from llamaplan.launchers.systemd import systemd_unit
 from llamaplan.workflows.results import load_result
 
-ExportFormat = Literal["shell", "powershell", "llama-swap", "preset", "systemd"]
+ExportFormat = Literal["shell", "powershell", "llama-swap", "preset", "systemd", "bat"]
 MAX_MERGED_BYTES = MIB // 4  # about a thousand models
 _WRITERS: dict[ExportFormat, Callable[[Launch], str]] = {
     "shell": shell_script,
     "powershell": powershell_script,
+    "bat": batch_file,
     "systemd": systemd_unit,
 }
 _MERGERS: dict[ExportFormat, Callable[[Launch, str], str]] = {
@@ -30,17 +32,21 @@ _MERGERS: dict[ExportFormat, Callable[[Launch, str], str]] = {
     "preset": preset_file,
 }
 _BY_EXTENSION: dict[str, ExportFormat] = {
+    ".sh": "shell",
     ".ps1": "powershell",
+    ".bat": "bat",
+    ".cmd": "bat",
     ".yaml": "llama-swap",
     ".yml": "llama-swap",
     ".ini": "preset",
     ".service": "systemd",
 }
+_BY_SHELL: dict[Shell, ExportFormat] = {"sh": "shell", "powershell": "powershell", "cmd": "bat"}
 
 
 def export(
     result_or_id: Prediction | Tuning | str | None = None,
-    format: ExportFormat = "shell",
+    format: ExportFormat | None = None,
     *,
     name: str | None = None,
     existing: str = "",
@@ -48,14 +54,14 @@ def export(
 ) -> str:
     """The launcher of a plan or a tuning; by default, of the latest.
 
+    Without a format, it is a script for the shell of the result's machine.
     A llama-swap entry or a preset is merged into `existing`, the text of such a file.
     `progress` hears of whatever may keep the launcher from working.
     """
-    if format not in get_args(ExportFormat):
+    if format not in (None, *get_args(ExportFormat)):
         raise InputError(f"'{format}' is no format. Choose {', '.join(get_args(ExportFormat))}.")
-    result = result_or_id
-    if result is None or isinstance(result, str):
-        result = cast("Prediction | Tuning", load_result(result, Prediction, Tuning))
+    result = _result(result_or_id)
+    format = format or format_of(None, result)
     launch = launch_of(result, name)
     if format in _MERGERS:
         lines = re.sub(r"\r+\n?", "\n", existing).lstrip("\ufeff")
@@ -78,7 +84,7 @@ def export_to(
     progress: Progress = silent,
 ) -> str:
     """Write the launcher, or merge it into the file that is there. Returns the file's text."""
-    format = format or format_of(path)
+    format = format or format_of(path, result_or_id)
     existing = ""
     if format in _MERGERS and path.is_file():
         existing = read_text(path, what=f"{format} file", limit_bytes=MAX_MERGED_BYTES)
@@ -92,5 +98,15 @@ def export_to(
     return text
 
 
-def format_of(path: Path | None) -> ExportFormat:
-    return _BY_EXTENSION.get(path.suffix.lower() if path else "", "shell")
+def format_of(path: Path | None, result_or_id: Prediction | Tuning | str | None) -> ExportFormat:
+    if path and path.suffix.lower() in _BY_EXTENSION:
+        return _BY_EXTENSION[path.suffix.lower()]
+    result = _result(result_or_id)
+    source = result.winner if isinstance(result, Tuning) else result
+    return _BY_SHELL[source.machine.command_shell]
+
+
+def _result(result_or_id: Prediction | Tuning | str | None) -> Prediction | Tuning:
+    if result_or_id is None or isinstance(result_or_id, str):
+        return cast("Prediction | Tuning", load_result(result_or_id, Prediction, Tuning))
+    return result_or_id

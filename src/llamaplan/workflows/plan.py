@@ -14,8 +14,9 @@ from llamaplan.engine import can_dry_run, dry_run, tools_of
 from llamaplan.model import catalogue_names, write_stand_in
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
 from llamaplan.planning import Plan, PlanTask, Space, best_plan, reasons_for
-from llamaplan.planning.advice import load_blockers
+from llamaplan.planning.advice import load_blockers, machine_warnings
 from llamaplan.planning.planner import anything_fits
+from llamaplan.planning.share import share_cure, share_warnings
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike
 from llamaplan.workflows.support.given_flags import (
@@ -63,7 +64,8 @@ def plan_prediction(
     found: Plan, predictor: Predictor, model_words: tuple[str, str] | None = None
 ) -> Prediction:
     prediction = prediction_of(found.layout, found.space.task.request, predictor, model_words)
-    return replace(prediction, reasons=reasons_for(found))
+    warnings = (*prediction.warnings, *share_warnings(found))
+    return replace(prediction, reasons=reasons_for(found), warnings=warnings)
 
 
 def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
@@ -71,7 +73,8 @@ def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     try:
         found = best_plan(Space(task))
     except DoesNotFitError as error:
-        raise DoesNotFitError(f"{error}{_smaller_quant(task)}") from None
+        doubts = "".join(f" {text}" for text in machine_warnings(task.setup.machine))
+        raise DoesNotFitError(f"{error}{share_cure(task)}{_smaller_quant(task)}{doubts}") from None
     if blocker := next(load_blockers(found.layout), None):
         raise InputError(blocker)
     setup = task.setup
@@ -88,7 +91,7 @@ def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
                 f"The engine's dry run needs {excess_mib:.0f} MiB more than predicted, so the "
                 "plan leaves that much more free."
             ]
-    except EngineError as error:
+    except (EngineError, InputError) as error:  # the second: no room for a stand-in
         return found, [f"The memory figures are not checked. {error}"]
     return found, ["The engine's dry run confirms that this fits."]
 
@@ -139,7 +142,7 @@ def _remote_notes(found: Plan) -> list[str]:
         return ["The extra host does not help: this plan is faster without it."]
     alone = replace(machine, gpus=tuple(gpu for gpu in machine.gpus if not gpu.address))
     try:
-        without = best_plan(Space(replace(task, setup=replace(task.setup, machine=alone))))
+        without = best_plan(Space(task.on(alone)))
     except DoesNotFitError:
         return ["The extra host helps: without it, the model does not fit."]
     gain = without.space.cost(without.layout) / found.space.cost(found.layout)

@@ -25,7 +25,8 @@ from llamaplan.domain import (
     Workload,
 )
 from llamaplan.engine import tool
-from llamaplan.machine import machine_key, summary
+from llamaplan.machine import machine_key, machine_keys, summary
+from llamaplan.planning.advice import machine_warnings
 from llamaplan.planning.goals import speed_score
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.store import Store, build_key
@@ -65,7 +66,9 @@ def serve(
 
     tuning, passed_over = _best_tuning(setup, given.flags, as_workload(workload))
     if tuning:
-        basis, warnings = tuning.winner, given.warnings
+        tuned_on = replace(tuning.winner.machine, shell=setup.machine.shell)
+        basis = replace(tuning.winner, machine=tuned_on)
+        warnings = (*machine_warnings(setup.machine), *given.warnings)
     else:
         basis = plan(
             setup.model, flags, machine=setup.machine, engine=setup.build, workload=workload
@@ -75,7 +78,7 @@ def serve(
     extra |= {"--host": ["--host", host], "--port": ["--port", str(port)]}
     settings = replace(basis.settings, extra=tuple(w for words in extra.values() for w in words))
     command = (
-        str(tool(setup.build, "llama-server")),
+        *tool(setup.build, "llama-server"),
         *model_flags(setup.model, setup.build),
         *server_flags(settings, setup.build),
     )
@@ -171,7 +174,7 @@ def _changes(tuning: Tuning, created: str, now: Setup) -> Iterator[str]:
     if build_key(then.build) != build_key(now.build):
         other = "another build of " if then.build.label == now.build.label else ""
         yield f"it ran on {other}{then.build.label}, and the engine is now {now.build.label}"
-    if machine_key(then.machine) != machine_key(now.machine):
+    if machine_key(then.machine) not in machine_keys(now.machine):
         yield f"the machine has changed since it ran on {summary(then.machine)}"
     if then.model.size_bytes != now.model.size_bytes:
         yield "the model file's size has changed"
@@ -183,7 +186,7 @@ def _changes(tuning: Tuning, created: str, now: Setup) -> Iterator[str]:
         for machine in (then.machine, now.machine)
     )
     for old, new in zip(before, after, strict=True):
-        lost_mib = new.overhead_mib - old.overhead_mib
+        lost_mib = old.spare_mib - new.spare_mib
         if lost_mib > _VRAM_DRIFT_MIB and new.spare_mib < DEFAULT_MARGIN_MIB / 2:
             yield f"{new.device} has {lost_mib:,.0f} MiB less free VRAM than it had"
 

@@ -5,18 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from llamaplan.basics.sizes import MIB
+from llamaplan.cost.memory import room
 from llamaplan.cost.memory.compute import compute_bytes
 from llamaplan.cost.placement.placing import place
 from llamaplan.cost.setup import Layout, Setup
 from llamaplan.cost.table import as_places, table_of
-from llamaplan.domain import HOST, Device, DeviceMemory, Settings
+from llamaplan.domain import HOST, DeviceMemory, Settings
 
-# What a driver keeps before the engine allocates anything: a context, and a share of the card
-# for page tables and firmware. An engine that listed the device has already left both out.
-_DRIVER_CONTEXT_MIB = 250
-_DRIVER_SHARE = 0.008
-_LISTED_DEVICE_SCRATCH_MIB = 96
-_PROCESS_MIB = 200  # code, vocabulary and HTTP server
 _PROJECTOR_COMPUTE_SHARE = 0.6  # of its weights, for the largest image: an estimate that errs high
 
 
@@ -49,19 +44,36 @@ def memory_of(layout: Layout) -> MemoryUse:
             capacity_mib=capacity_mib,
         )
 
+    machine = layout.setup.machine
     gpus = tuple(
-        row(gpu, s.name, overhead_mib=_driver_mib(s.device), capacity_mib=s.device.memory_mib)
-        for gpu, s in enumerate(placement.sites)
+        row(
+            gpu,
+            site.name,
+            overhead_mib=room.overhead_mib(site.device, machine),
+            capacity_mib=room.capacity_mib(site.device, machine),
+        )
+        for gpu, site in enumerate(placement.sites)
     )
-    shared_mib = sum(
-        used.needed_mib
-        for used, site in zip(gpus, placement.sites, strict=True)
-        if site.device.unified and not site.device.address
-    )
-    ram_mib = layout.setup.machine.ram.size_gib * 1024
-    host = row(placement.host, HOST, overhead_mib=_PROCESS_MIB + shared_mib, capacity_mib=ram_mib)
+    ram_mib = room.usable_ram_mib(machine)
+    host = row(placement.host, HOST, overhead_mib=room.PROCESS_MIB, capacity_mib=ram_mib)
+    gpus, host = _pooled(layout, gpus, host)
     room_mib = max(host.spare_mib - 1, 0)
     return MemoryUse(gpus, replace(host, server_cache_mib=min(server_cache_mib(layout), room_mib)))
+
+
+def _pooled(
+    layout: Layout, gpus: tuple[DeviceMemory, ...], host: DeviceMemory
+) -> tuple[tuple[DeviceMemory, ...], DeviceMemory]:
+    """What a GPU takes of the RAM, beyond its carve-out, is not there for the CPU."""
+    machine, rows = layout.setup.machine, list(gpus)
+    for gpu, site in enumerate(layout.placement.sites):
+        if site.device.shares_host_ram:
+            pool_mib = room.pool_mib(machine)
+            rows[gpu] = replace(rows[gpu], pool_mib=pool_mib)
+            taken_mib = min(rows[gpu].needed_mib, rows[gpu].capacity_mib) - site.device.carved_mib
+            left_mib = host.capacity_mib - max(taken_mib, 0)
+            host = replace(host, capacity_mib=max(left_mib, 1.0), pool_mib=pool_mib)
+    return tuple(rows), host
 
 
 def server_cache_mib(layout: Layout) -> float:
@@ -80,6 +92,10 @@ def _weight_bytes(layout: Layout) -> list[float]:
     sizes: list[float] = np.bincount(places, table.size_bytes, host + 1)[: host + 1].tolist()
     if table.is_tied and places[-1] == host:  # one copy serves both ends
         sizes[host] -= float(table.size_bytes[-1])
+    if (metal := _metal_place(layout)) is not None:
+        mapped_bytes = mapped_beside_gpu_mib(layout) * MIB
+        sizes[metal] += mapped_bytes
+        sizes[host] -= mapped_bytes
     return sizes
 
 
@@ -96,12 +112,22 @@ def _cache_bytes(layout: Layout) -> list[float]:
     return by_place
 
 
-def _driver_mib(device: Device) -> float:
-    if device.remote_cpu is not None:
-        return _PROCESS_MIB
-    if device.engine_name or device.unified:
-        return device.used_mib + _LISTED_DEVICE_SCRATCH_MIB
-    return device.used_mib + _DRIVER_CONTEXT_MIB + _DRIVER_SHARE * device.memory_mib
+def mapped_beside_gpu_mib(layout: Layout) -> float:
+    """Host weights that Metal counts too: it maps a file from its first tensor to its last."""
+    gpu = _metal_place(layout)
+    if gpu is None or not layout.settings.load_mode.startswith("mmap"):
+        return 0.0
+    table, count = table_of(layout.setup.model), len(layout.setup.model.tensors)
+    places = as_places(layout.placement.tensor_places)[:count]
+    rows = np.flatnonzero(places == gpu)
+    span = slice(rows[0], rows[-1]) if len(rows) else slice(0)
+    return float(table.size_bytes[span][places[span] == layout.placement.host].sum()) / MIB
+
+
+def _metal_place(layout: Layout) -> int | None:
+    devices = (site.device for site in layout.placement.sites)
+    found = (i for i, d in enumerate(devices) if d.backend == "Metal" and d.shares_host_ram)
+    return next(found, None)
 
 
 def _companion_mib(layout: Layout) -> list[float]:

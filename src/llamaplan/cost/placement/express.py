@@ -8,7 +8,7 @@ import numpy as np
 from llamaplan.cost.placement.families import rules_for
 from llamaplan.cost.placement.places import bare_layout
 from llamaplan.cost.placement.placing import place
-from llamaplan.cost.placement.sites import listed_sites
+from llamaplan.cost.placement.sites import default_sites, listed_sites
 from llamaplan.cost.setup import Layout, Setup
 from llamaplan.cost.table import Mask, Places, TensorTable, as_places, table_of
 from llamaplan.dialects import block_pattern
@@ -34,7 +34,9 @@ def express(layout: Layout, target: Setup | None = None) -> Settings:
     sites = _same_devices(layout, listed)
     if settings.split_mode == "none":
         settings = replace(settings, split_mode="layer", main_gpu=0)
-    settings = replace(settings, devices=None if sites == listed else tuple(s.name for s in sites))
+    left_out = setup.machine.left_out
+    takes_all = sites == listed == default_sites(listed) and not left_out
+    settings = replace(settings, devices=None if takes_all else tuple(s.name for s in sites))
     if setup.is_narrowed:
         settings = replace(
             settings, threads=layout.threads, devices=settings.devices if sites else ()
@@ -42,7 +44,7 @@ def express(layout: Layout, target: Setup | None = None) -> Settings:
     if not sites:
         return replace(
             settings,
-            gpu_layers=0 if listed or setup.is_narrowed else None,
+            gpu_layers=0 if listed or left_out or setup.is_narrowed else None,
             devices=settings.devices if traits.takes_no_devices else None,
         )
 

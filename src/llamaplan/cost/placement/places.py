@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from llamaplan.cost.placement.sites import sites_for
 from llamaplan.cost.setup import Layout, Setup
-from llamaplan.cost.table import Places, table_of
+from llamaplan.cost.table import Places, as_places, table_of
 from llamaplan.domain import NOT_LOADED, Placement, Settings
 
 
@@ -35,3 +35,9 @@ def has_own_placement(layout: Layout) -> bool:
     s = layout.settings
     splits = len(layout.placement.sites) > 1 and (bool(s.tensor_split) or s.split_mode == "row")
     return s.gpu_layers is not None or bool(s.overrides or s.cpu_moe_layers) or splits
+
+
+def is_all_on_gpus(layout: Layout) -> bool:
+    """But for the input embeddings, which never leave the host."""
+    on_host = as_places(layout.placement.tensor_places) == layout.placement.host
+    return not (on_host & ~table_of(layout.setup.model).is_input).any()

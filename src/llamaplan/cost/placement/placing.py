@@ -49,7 +49,11 @@ def rule_effects(layout: Layout, layers: Places) -> list[RuleEffect]:
             matched, target = rules_for(setup).cpu_moe_tensors(layout, layers), placement.host
         elif rule.buffer not in buffers:
             listed = listed_sites(setup, settings.environment, settings.rpc_servers)
-            why = " (left out by -dev)" if rule.buffer in (s.buffer for s in listed) else ""
+            why = (
+                " (not in use: name it in -dev)"
+                if rule.buffer in (s.buffer for s in listed)
+                else ""
+            )
             raise unknown_device(rule.buffer + why, "-ot", [*buffers])
         elif time.monotonic() > deadline:
             raise too_costly(rule.pattern)

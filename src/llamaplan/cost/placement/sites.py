@@ -1,8 +1,9 @@
 """The devices that a run uses, in its order and under its names."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import count
 
 from llamaplan.cost.setup import Setup
 from llamaplan.domain import Device, InputError, Machine, Settings, Site
@@ -18,7 +19,9 @@ _VISIBILITY_VARIABLES = {
 
 def sites_for(setup: Setup, settings: Settings) -> tuple[Site, ...]:
     listed = listed_sites(setup, settings.environment, settings.rpc_servers)
-    if settings.devices is not None:
+    if settings.devices is None:
+        listed = default_sites(listed)
+    else:
         by_name = {site.name: site for site in listed}
         for name in settings.devices:
             if name not in by_name:
@@ -29,6 +32,18 @@ def sites_for(setup: Setup, settings: Settings) -> tuple[Site, ...]:
             raise unknown_device(str(settings.main_gpu), "-mg", list(map(str, range(len(listed)))))
         return (listed[settings.main_gpu],)
     return listed
+
+
+def default_sites(listed: Sequence[Site]) -> tuple[Site, ...]:
+    """Those used without -dev. Unless the engine has said, an integrated GPU is only when alone."""
+    has_card = any(site.device.is_card for site in listed)
+
+    def is_used(device: Device) -> bool:
+        if device.used_unasked is not None and has_card:
+            return device.used_unasked
+        return not (has_card and device.shares_host_ram)
+
+    return tuple(site for site in listed if is_used(site.device))
 
 
 def unknown_device(name: str, flag: str, known: list[str]) -> InputError:
@@ -46,7 +61,10 @@ def listed_sites(
     setup: Setup, environment: tuple[tuple[str, str], ...], servers: tuple[str, ...]
 ) -> tuple[Site, ...]:
     """Every device that the engine would list."""
-    return _listed(setup.machine, environment, servers, setup.traits.lists_remote_first)
+    traits = setup.traits
+    return _listed(
+        setup.machine, environment, servers, traits.lists_remote_first, traits.mixes_backends
+    )
 
 
 @lru_cache(maxsize=64)  # not by the setup, which equals no other and would keep its model alive
@@ -55,17 +73,19 @@ def _listed(
     environment: tuple[tuple[str, str], ...],
     servers: tuple[str, ...],
     remote_first: bool,
+    mixes_backends: bool,
 ) -> tuple[Site, ...]:
     local = [gpu for gpu in machine.gpus if not gpu.address]
-    if any(not gpu.unified for gpu in local):  # an integrated GPU is used only when alone
-        local = [gpu for gpu in local if not gpu.unified]
+    if not mixes_backends and any(gpu.is_card for gpu in local):
+        local = [gpu for gpu in local if gpu.is_card or gpu.used_unasked]
     for variable, value in environment:
         local = _visible(local, _VISIBILITY_VARIABLES.get(variable, ()), value)
-    counts: Counter[str] = Counter()
+    taken = {*machine.left_out, *(gpu.engine_name for gpu in local)}
     sites = []
     for gpu in local:
-        name = gpu.engine_name or f"{_PREFIXES.get(gpu.backend, gpu.backend)}{counts[gpu.backend]}"
-        counts[gpu.backend] += 1
+        names = (f"{_PREFIXES.get(gpu.backend, gpu.backend)}{number}" for number in count())
+        name = gpu.engine_name or next(name for name in names if name not in taken)
+        taken.add(name)
         sites.append(Site(name, name, gpu))
 
     by_address = {gpu.address: gpu for gpu in machine.gpus if gpu.address}

@@ -1,5 +1,6 @@
 """Devices from what was said of them, and their links to the host."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from llamaplan.machine.catalogue.gpus import Card, CardMatch, find_card, is_size
 from llamaplan.machine.links import Pcie, default_slot
 from llamaplan.machine.text.cpus import platform_of
 from llamaplan.machine.text.gpus import GpuSpec
+from llamaplan.machine.text.phrase import unread
 
 # An unknown card is taken to be a middling one, and faster the more memory it has.
 _DEFAULT_GIB = 8.0
@@ -21,6 +23,15 @@ _MAKER_BY_BACKEND = {"CUDA": "nvidia", "ROCm": "amd"}
 _SMALL_MAC_GIB = 32
 _SMALL_MAC_SHARE = 2 / 3
 _PLAIN_WORDS = {"generation", "edition", "workstation", "founders", "fe", "pcie", "sxm", "oc"}
+# Board makers and their product lines, and what drivers add to a name.
+_PLAIN_WORDS |= set(
+    """asus rog strix tuf prime proart dual turbo msi gaming trio suprim ventus shadow inspire slim
+    gigabyte aorus windforce eagle master evga ftw ftw3 xc3 zotac trinity amp twin edge pny palit
+    gamerock gainward phoenix inno3 ichill galax colorful sapphire nitro pulse pure powercolor red
+    devil hellhound reaper xfx merc speedster asrock taichi challenger sparkle lhr x used with
+    laptop mobile series tm""".split()
+)
+DEFAULT_SHARE_OF_REST = 0.5
 _LINK_NOTE = "assuming PCIe"
 
 
@@ -34,7 +45,7 @@ def build_gpu(spec: GpuSpec, ram: Ram) -> Part[Device]:
         bandwidth_gbs=spec.bandwidth_gbs or part.value.bandwidth_gbs,
         matrix_tflops=spec.matrix_tflops or part.value.matrix_tflops,
     )
-    part = replace(part, value=device)
+    part = replace(part, value=device, doubts=(*spec.doubts, *part.doubts))
     maker = match.card.maker if match else ""
     if maker and _MAKER_BY_BACKEND.get(device.backend, maker) != maker:
         part = part.noting(f"{device.backend} does not usually run on it, and is used as given.")
@@ -56,23 +67,36 @@ def _listed_gpu(spec: GpuSpec, match: CardMatch, ram: Ram) -> Part[Device]:
     )
     part = Part(device)
     if card.ram_share:
-        part = _sharing_ram(device, card, spec.size_gib, ram)
+        part = _sharing_ram(device, card, spec, ram)
     elif spec.size_gib and not is_size_of(card, spec.size_gib):
         part = Part(replace(device, memory_mib=spec.size_gib * 1024))
-        part = part.noting(f"it is not listed with {spec.size_gib:.3g} GB; taking that as given.")
+        part = part.doubting(f"it is not listed with {spec.size_gib:.3g} GB; taking that as given.")
     elif not spec.size_gib and match.other_sizes_gib:
         others = " or ".join(f"{size}GB" for size in match.other_sizes_gib)
-        part = part.noting(f"taking {card.memory_mib / 1024:.0f}GB; it also comes with {others}.")
-    if match.is_exact and (spare := [w for w in match.spare_words if w not in _PLAIN_WORDS]):
-        part = part.noting(f"'{' '.join(spare)}' in its name is taken to change nothing.")
+        doubt = f"taking {card.memory_mib / 1024:.0f}GB; it also comes with {others}."
+        part = part.doubting(f"{doubt} State the size after its name.")
+    spare = [w for w in match.spare_words if w not in _PLAIN_WORDS and not _is_chip_code(w)]
+    if match.is_exact and spare:
+        part = part.doubting(unread(spare))
     if card.guess:
-        return part.assuming(WHOLE, note=f"it is {card.guess}.")
+        return part.doubting(f"it is {card.guess}.", WHOLE)
     if not match.is_exact:
-        return part.assuming(WHOLE, note=f"it is not listed; its figures are the {card.name}'s.")
+        return part.doubting(f"it is not listed; its figures are the {card.name}'s.", WHOLE)
     return part
 
 
-def _sharing_ram(device: Device, card: Card, size_gib: float | None, ram: Ram) -> Part[Device]:
+def _is_chip_code(word: str) -> bool:
+    return bool(re.fullmatch(r"(gfx|navi|vega|polaris|dg)\d+", word))
+
+
+def with_carve_out(device: Device, carved_mib: float, ram: Ram) -> Device:
+    """Drivers let a GPU have half of the other RAM too, unless they are told otherwise."""
+    share_mib = carved_mib + (ram.size_gib * 1024 - carved_mib) * DEFAULT_SHARE_OF_REST
+    return replace(device, carved_mib=carved_mib, memory_mib=float(round(share_mib)))
+
+
+def _sharing_ram(device: Device, card: Card, spec: GpuSpec, ram: Ram) -> Part[Device]:
+    size_gib = spec.size_gib
     device = replace(
         device,
         bandwidth_gbs=ram.bandwidth_gbs,
@@ -80,11 +104,14 @@ def _sharing_ram(device: Device, card: Card, size_gib: float | None, ram: Ram) -
         link="unified",
         unified=True,
     )
-    if size_gib and size_gib > ram.size_gib:
+    if size_gib and (size_gib > ram.size_gib or (spec.is_carved and size_gib == ram.size_gib)):
         raise InputError(
             f"The {card.name} shares the RAM, so it cannot have {size_gib:g} GB of "
             f"{ram.size_gib:g}. Give more RAM, or a smaller share."
         )
+    if size_gib and spec.is_carved:
+        part = Part(with_carve_out(device, size_gib * 1024, ram))
+        return part.noting("assuming that it may use its carve-out and half of the other RAM.")
     if size_gib and size_gib < ram.size_gib:
         return Part(replace(device, memory_mib=size_gib * 1024))
     is_small_mac = card.maker == "apple" and ram.size_gib <= _SMALL_MAC_GIB
@@ -111,8 +138,10 @@ def _unknown_gpu(spec: GpuSpec) -> Part[Device]:
         return part
     note = f"it is not in the catalogue; assuming {' '.join(defaults.values())}."
     if spec.bandwidth_gbs:
-        return part.assuming(*defaults, note=note)
-    return part.assuming(WHOLE, note=f"{note} Add your own numbers after its name.")
+        return (
+            part.assuming(*defaults, note=note) if spec.size_gib else part.doubting(note, *defaults)
+        )
+    return part.doubting(f"{note} Check its name, or add your own numbers after it.", WHOLE)
 
 
 def connect(
@@ -137,7 +166,7 @@ def _in_slot(gpu: Part[Device], named: Pcie | None, usual: Pcie) -> Part[Device]
     slot = named.filled_from(usual) if named else usual
     link = slot.limited_by((match and match.card.pcie) or _ANY_SLOT)
     notes = tuple(note for note in gpu.notes if not note.startswith(_LINK_NOTE))
-    device = replace(gpu.value, link=link.label, link_gbs=link.gbs)
+    device = replace(gpu.value, link=link.label, link_gbs=link.gbs, link_varies=False)
     part = replace(gpu, value=device, notes=notes).knowing("link")
     if named is None:
         return part.assuming("link", note=f"assuming {link.label}.")

@@ -25,9 +25,9 @@ def build_host(
     if integrated:
         cpu = _host_of(integrated[1], cpu)
     chip = find_chip(cpu.name, cpu.cores_per_socket or (cores and cores // cpu.sockets))
-    if gpus is None and chip.gpu:
+    if chip.gpu and (gpus is None or (gpus and not integrated)):
         own = f"{chip.cpu.name} {cpu.gpu_cores}-core GPU" if cpu.gpu_cores else chip.gpu
-        return build_host(cpu, ram, [GpuSpec(own)], cores)
+        return build_host(cpu, ram, [*(gpus or ()), GpuSpec(own)], cores)
 
     if cpu.ram_gib and ram.size_gib not in (None, cpu.ram_gib):
         raise InputError(
@@ -38,17 +38,42 @@ def build_host(
     platform = chip.platform
     if integrated:
         spec, card = integrated
-        size_gib = size_gib or (spec.size_gib if card.ram_share else None)
+        if size_gib and _is_beside_the_ram(spec, card, size_gib):
+            return _with_carve_out_beside(cpu, replace(ram, size_gib=size_gib), gpus or (), cores)
+        size_gib = size_gib or (spec.size_gib if card.ram_share and not spec.is_carved else None)
         platform = replace(platform, channels=card.host_channels or platform.channels)
     ram_part = build_ram(replace(ram, size_gib=size_gib), platform, cpu.sockets)
     cpu_part = _with_usable_cores(build_cpu(cpu, chip), chip, cores)
     devices = [build_gpu(spec, ram_part.value) for spec in gpus or ()]
-    if chip.gpu and gpus and not integrated:
-        cpu_part = cpu_part.noting("the engine leaves its GPU unused beside a card.")
     return Parts(
         cpu=replace(cpu_part, value=reaching_measured_rate(cpu_part.value, ram_part.value)),
         ram=ram_part,
         gpus=connect(devices, cpu_part.value, [spec.slot for spec in gpus or ()]),
+    )
+
+
+def _is_beside_the_ram(spec: GpuSpec, card: Card, ram_gib: float) -> bool:
+    """A Ryzen's system shows only the RAM outside the carve-out, and people quote that."""
+    size_gib = spec.size_gib or 0
+    is_too_large = size_gib > ram_gib or (spec.is_carved and size_gib == ram_gib)
+    return card.maker == "amd" and bool(card.ram_share) and is_too_large
+
+
+def _with_carve_out_beside(
+    cpu: CpuSpec, ram: RamSpec, gpus: Sequence[GpuSpec], cores: int | None
+) -> Parts:
+    spec = next(gpu for gpu in gpus if integrated_gpu([gpu]))
+    seen_gib, carved_gib = ram.size_gib or 0, spec.size_gib or 0
+    doubt = (
+        f"{carved_gib:g}GB is read as its carve-out, beside the {seen_gib:g}GB that the system "
+        f"sees: {seen_gib + carved_gib:g}GB in all."
+    )
+    carved = replace(spec, is_carved=True, doubts=(*spec.doubts, doubt))
+    return build_host(
+        replace(cpu, ram_gib=None),
+        replace(ram, size_gib=seen_gib + carved_gib),
+        [carved if gpu is spec else gpu for gpu in gpus],
+        cores,
     )
 
 

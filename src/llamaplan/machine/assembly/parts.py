@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
-from llamaplan.domain import Cpu, Device, InputError, Machine, Ram
+from llamaplan.domain import Cpu, Device, InputError, Machine, Ram, Shell, System
 from llamaplan.machine.text.phrase import check_device_count
 
 WHOLE = ""  # in `assumed`: the whole part is a guess
@@ -15,6 +15,7 @@ class Part(Generic[Value]):
     value: Value
     assumed: tuple[str, ...] = ()  # field names
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # notes that can change a verdict
 
     def assuming(self, *fields: str, note: str = "") -> Self:
         notes = (*self.notes, note) if note else self.notes
@@ -22,6 +23,9 @@ class Part(Generic[Value]):
 
     def noting(self, note: str) -> Self:
         return self.assuming(note=note)
+
+    def doubting(self, doubt: str, *guessed_fields: str) -> Self:
+        return replace(self.assuming(*guessed_fields), doubts=(*self.doubts, doubt))
 
     def knowing(self, *fields: str) -> Self:
         return replace(self, assumed=tuple(name for name in self.assumed if name not in fields))
@@ -37,6 +41,16 @@ class Parts:
     gpus: tuple[Part[Device], ...] = ()
     remotes: tuple[Part[Device], ...] = ()
     other_notes: tuple[str, ...] = ()
+    # As in a Machine.
+    unused_gpus: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    os: System | None = None
+    shell: Shell | None = None
+    ram_margin_mib: float | None = None
+
+    def with_gpus(self, gpus: tuple[Part[Device], ...]) -> Self:
+        """In place of all that the engine and the driver said of the old ones."""
+        return replace(self, gpus=gpus, unused_gpus=(), left_out=(), other_notes=())
 
 
 def assemble(parts: Parts, *, name: str = "", is_local: bool = False) -> Machine:
@@ -55,7 +69,8 @@ def assemble(parts: Parts, *, name: str = "", is_local: bool = False) -> Machine
     labelled += [(f"gpus.{i}", _label(part.value), part) for i, part in enumerate(devices)]
     assumed = [f"{path}.{field}".rstrip(".") for path, _, p in labelled for field in p.assumed]
     notes = [f"{label}: {note}" for _, label, part in labelled for note in part.notes]
-    return Machine(
+    doubts = [f"{label}: {doubt}" for _, label, part in labelled for doubt in part.doubts]
+    machine = Machine(
         cpu=parts.cpu.value,
         ram=parts.ram.value,
         gpus=tuple(part.value for part in devices),
@@ -63,14 +78,39 @@ def assemble(parts: Parts, *, name: str = "", is_local: bool = False) -> Machine
         assumed=tuple(dict.fromkeys(assumed)),
         is_local=is_local,
         notes=tuple(dict.fromkeys([*notes, *parts.other_notes])),
+        doubts=tuple(dict.fromkeys(doubts)),
+        unused_gpus=parts.unused_gpus,
+        left_out=parts.left_out,
+        os=parts.os,
+        shell=parts.shell,
+        ram_margin_mib=parts.ram_margin_mib,
     )
+    check_system(machine)
+    return machine
+
+
+def check_system(machine: Machine) -> None:
+    if machine.os not in (None, "macos") and any(g.backend == "Metal" for g in machine.gpus):
+        raise InputError(
+            f"Metal runs on macOS alone, not on {machine.os}. Drop --os, or put vulkan after the "
+            "GPU's name."
+        )
+    seen_mib = machine.ram.size_gib * 1024 - machine.carved_mib
+    if (machine.ram_margin_mib or 0) >= seen_mib:
+        raise InputError(
+            f"The RAM that is kept for the system and the GPU leaves none of the "
+            f"{machine.ram.size_gib:.4g} GiB. Lower --ram-margin, or give more RAM."
+        )
 
 
 def take_apart(machine: Machine) -> Parts:
     def part(value: Value, path: str, label: str) -> Part[Value]:
         fields = [a[len(path) + 1 :] for a in machine.assumed if f"{a}.".startswith(f"{path}.")]
-        notes = [n[len(label) + 2 :] for n in machine.notes if n.startswith(f"{label}: ")]
-        return Part(value, tuple(fields), tuple(notes))
+        notes, doubts = (
+            tuple(text[len(label) + 2 :] for text in texts if text.startswith(f"{label}: "))
+            for texts in (machine.notes, machine.doubts)
+        )
+        return Part(value, tuple(fields), notes, doubts)
 
     devices = [part(gpu, f"gpus.{i}", _label(gpu)) for i, gpu in enumerate(machine.gpus)]
     labels = ("CPU: ", "RAM: ", *(f"{_label(gpu)}: " for gpu in machine.gpus))
@@ -80,6 +120,11 @@ def take_apart(machine: Machine) -> Parts:
         gpus=tuple(device for device in devices if device.value.backend != "RPC"),
         remotes=tuple(device for device in devices if device.value.backend == "RPC"),
         other_notes=tuple(note for note in machine.notes if not note.startswith(labels)),
+        unused_gpus=machine.unused_gpus,
+        left_out=machine.left_out,
+        os=machine.os,
+        shell=machine.shell,
+        ram_margin_mib=machine.ram_margin_mib,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from llamaplan.domain import Device, InputError, Ram
+from llamaplan.domain import Device, InputError, Ram, System
 from llamaplan.machine.assembly.devices import build_gpu, connect
 from llamaplan.machine.assembly.host import build_host, integrated_gpu, reaching_measured_rate
 from llamaplan.machine.assembly.parts import Part, Parts
@@ -20,33 +20,81 @@ from llamaplan.machine.text.ram import (
     top_mts,
 )
 
+WITHOUT_CARDS = "it comes with its own GPU, in place of the"
+
 
 def swap_cpu(parts: Parts, spec: CpuSpec) -> Parts:
-    """What is known of the RAM stays as far as the new CPU takes it; what was assumed follows."""
+    """What is known of the RAM stays as far as the new CPU takes it; the rest follows the CPU.
+
+    A chip with unified memory is a whole machine, so nothing stays.
+    """
     if not spec.name and spec.cores_per_socket and spec.sockets == 1:
         return swap_cores(parts, spec.cores_per_socket)
-    old, platform = parts.ram, find_chip(spec.name, spec.cores_per_socket).platform
-    ram = RamSpec(
-        size_gib=spec.ram_gib or (None if old.guesses("size_gib") else old.value.size_gib)
-    )
-    is_soldered = platform.fixed_gib or platform_of(parts.cpu.value).fixed_gib
-    if not is_soldered:
-        fits = takes_kind(old.value.kind, platform) and not old.guesses("speed_mts")
-        ram = replace(
-            ram,
-            kind=old.value.kind if fits else None,
-            speed_mts=(old.value.speed_mts or None) if fits else None,
-            channels=None if old.guesses("channels") else old.value.channels or None,
-            bandwidth_gbs=None if old.value.speed_mts else old.value.bandwidth_gbs,
-        )
+    chip = find_chip(spec.name, spec.cores_per_socket)
     cards = [gpu for gpu in parts.gpus if not gpu.value.unified]
-    host = build_host(spec, ram, [] if cards else None)
-    if ram.channels and ram.channels < platform.channels * spec.sockets:
-        note = f"it keeps its {ram.channels} channels, though this CPU has more."
-        host = replace(host, ram=host.ram.noting(note))
+    if chip.gpu:
+        host = build_host(spec, None, None)
+        if cards:
+            names = " and the ".join(dict.fromkeys(card.value.name for card in cards))
+            host = replace(host, cpu=host.cpu.doubting(f"{WITHOUT_CARDS} {names}."))
+        return _on_host(parts, host).with_gpus(host.gpus)
+    host = build_host(spec, _ram_that_stays(parts, chip.platform, spec), [])
+    moved = _on_host(parts, host)
+    gpus = connect(cards, host.cpu.value)
+    return replace(moved, gpus=gpus) if len(cards) == len(parts.gpus) else moved.with_gpus(gpus)
+
+
+def _on_host(parts: Parts, host: Parts) -> Parts:
+    """A Mac's system does not come to another machine, nor another's to a Mac."""
+    is_mac = [part.cpu.value.name.startswith("Apple M") for part in (parts, host)]
     return replace(
-        parts, cpu=host.cpu, ram=host.ram, gpus=host.gpus or connect(cards, host.cpu.value)
+        parts, cpu=host.cpu, ram=host.ram, os=parts.os if len(set(is_mac)) == 1 else None
     )
+
+
+def _ram_that_stays(parts: Parts, platform: Platform, spec: CpuSpec) -> RamSpec:
+    old, old_cpu = parts.ram, parts.cpu.value
+    old_platform = platform_of(old_cpu)
+    if platform.fixed_gib:  # soldered, or a cloud host's
+        return RamSpec(size_gib=spec.ram_gib)
+    size_gib = spec.ram_gib or (None if old.guesses("size_gib") else old.value.size_gib)
+    if old_platform.fixed_gib:
+        return RamSpec(size_gib=size_gib)
+    fits = takes_kind(old.value.kind, platform) and not old.guesses("speed_mts")
+    is_as_wide = platform.channels * spec.sockets == old_platform.channels * old_cpu.sockets
+    return RamSpec(
+        size_gib=size_gib,
+        kind=old.value.kind if fits else None,
+        speed_mts=(old.value.speed_mts or None) if fits else None,
+        channels=(old.value.channels or None)
+        if is_as_wide and not old.guesses("channels")
+        else None,
+        bandwidth_gbs=old.value.bandwidth_gbs if is_as_wide and not old.value.speed_mts else None,
+    )
+
+
+def saying_what_stayed(
+    before: Parts, after: Parts, *, ram: RamSpec | None, gpus_said: bool
+) -> Parts:
+    """Whoever names another CPU may mean another machine. `ram` is what was said with it."""
+    if after.cpu.value.name == before.cpu.value.name:
+        return after
+    old, new, said = before.ram.value, after.ram, ram or RamSpec()
+    stayed = []
+    if not (said.size_gib or new.guesses("size_gib")) and new.value.size_gib == old.size_gib:
+        stayed.append(f"{old.size_gib:.3g} GiB of RAM")
+    is_speed_said = said.speed_mts or said.bandwidth_gbs or platform_of(after.cpu.value).fixed_gib
+    if not (is_speed_said or new.guesses("speed_mts")) and new.value.speed_mts == old.speed_mts:
+        stayed.append(f"{old.kind}-{old.speed_mts}" if old.speed_mts else "the RAM's speed")
+    if not gpus_said:
+        cards = (f"the {gpu.value.name}" for gpu in after.gpus if not gpu.value.unified)
+        stayed += dict.fromkeys(cards)
+    cpu = after.cpu
+    if gpus_said:
+        cpu = replace(cpu, doubts=tuple(d for d in cpu.doubts if not d.startswith(WITHOUT_CARDS)))
+    if stayed:
+        cpu = cpu.doubting(f"it keeps from the starting machine: {', '.join(stayed)}.")
+    return replace(after, cpu=cpu)
 
 
 def swap_cores(parts: Parts, cores: int) -> Parts:
@@ -109,6 +157,8 @@ def _merged_ram(
             scaled_gbs = round(was.measured_gbs * new.value.bandwidth_gbs / was.bandwidth_gbs, 1)
             new = replace(new, value=replace(new.value, measured_gbs=scaled_gbs))
             new = new.noting("its measured rate is scaled with the peak.")
+    if not spec.size_gib:
+        new = replace(new, doubts=old.doubts)
     kept = [field for field, said in named.items() if not said and old.guesses(field)]
     if not kept:
         return new
@@ -133,30 +183,53 @@ def _excess(ram: Ram, platform: Platform, sockets: int) -> float:
 def _following_ram(gpu: Part[Device], old: Ram, new: Ram) -> Part[Device]:
     if not gpu.value.unified:
         return gpu
+    growth = new.size_gib / old.size_gib
     device = replace(
         gpu.value,
-        memory_mib=float(round(gpu.value.memory_mib * new.size_gib / old.size_gib)),
+        memory_mib=float(round(gpu.value.memory_mib * growth)),
+        carved_mib=float(round(gpu.value.carved_mib * growth)),
+        used_mib=gpu.value.used_mib * min(growth, 1),
         bandwidth_gbs=new.bandwidth_gbs,
         link_gbs=new.bandwidth_gbs,
     )
     return replace(gpu, value=device)
 
 
-def swap_gpus(parts: Parts, specs: Sequence[GpuSpec], *, keep: bool = False) -> Parts:
+def brings_its_chip(parts: Parts, specs: Sequence[GpuSpec]) -> bool:
+    """Whether a GPU among them cannot be had without another CPU than this."""
     integrated = integrated_gpu(specs)
-    if integrated and find_chip(integrated[1].host).gpu:
-        # Such a GPU cannot be had without its chip.
-        old = parts.ram
-        size_gib = None if old.guesses("size_gib") or integrated[0].size_gib else old.value.size_gib
-        if find_chip(integrated[1].host).cpu.name != parts.cpu.value.name:
-            host = build_host(None, RamSpec(size_gib=size_gib), specs)
-            return replace(parts, cpu=host.cpu, ram=host.ram, gpus=host.gpus)
+    chip = integrated and find_chip(integrated[1].host)
+    return bool(chip and chip.gpu and chip.cpu.name != parts.cpu.value.name)
+
+
+def swap_chip(parts: Parts, specs: Sequence[GpuSpec], ram: RamSpec | None = None) -> Parts:
+    host = build_host(None, ram, specs)
+    return _on_host(parts, host).with_gpus(host.gpus)
+
+
+def swap_gpus(parts: Parts, specs: Sequence[GpuSpec], *, keep: bool = False) -> Parts:
+    if brings_its_chip(parts, specs):
+        return swap_chip(parts, specs)
+    integrated = integrated_gpu(specs)
     kept = list(parts.gpus) if keep else []
     gpus = kept + [build_gpu(spec, parts.ram.value) for spec in specs]
+    if specs and not (keep or integrated) and find_chip(parts.cpu.value.name).gpu:
+        gpus += [gpu for gpu in parts.gpus if gpu.value.unified]  # it is part of the chip
     if sum(gpu.value.unified for gpu in gpus) > 1:
         raise InputError("This machine already has a GPU that shares its RAM. Add a card instead.")
     slots = [None] * len(kept) + [spec.slot for spec in specs]
-    return replace(parts, gpus=connect(gpus, parts.cpu.value, slots))
+    connected = connect(gpus, parts.cpu.value, slots + [None] * (len(gpus) - len(slots)))
+    return replace(parts, gpus=connected) if keep else parts.with_gpus(connected)
+
+
+def swap_system(parts: Parts, system: System) -> Parts:
+    """What another system left free on the GPUs says nothing of this one."""
+    if parts.os in (None, system):
+        return replace(parts, os=system)
+    idle = (
+        replace(gpu, value=replace(gpu.value, used_mib=0.0, engine_name="")) for gpu in parts.gpus
+    )
+    return replace(parts.with_gpus(tuple(idle)), os=system)
 
 
 def swap_slots(parts: Parts, slot: Pcie) -> Parts:

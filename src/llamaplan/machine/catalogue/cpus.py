@@ -12,6 +12,9 @@ from llamaplan.machine.links import Pcie
 _FABRIC_BYTES_PER_CYCLE = 32
 _SERVER_CORES = 24  # an unknown CPU with more is taken to be a server's
 _PRODUCT_LINES = {"amd", "intel", "epyc", "xeon", "ryzen", "threadripper", "apple"}
+# What people and systems say of a chip beside its model, which changes nothing.
+_PLAIN_WORDS = {*_PRODUCT_LINES, *"nvidia core gen pro series scalable with".split()}
+_PLAIN_WORDS |= {*"mac macbook air mini studio imac inch chip gold silver platinum".split()}
 _UNKNOWN: CatalogueRow = {
     "family": "desktop",
     "cores": "16",
@@ -76,6 +79,19 @@ def find_chip(name: str, cores: int | None = None) -> Chip:
             return _chip(*_nearest_relative(family, words, cores), "family")
     row = _UNKNOWN_SERVER if (cores or 0) > _SERVER_CORES else _UNKNOWN
     return _chip(row, name, "unknown")
+
+
+def spare_words(name: str, chip: Chip) -> list[str]:
+    """Those of a typed name that the listed chip does not account for."""
+    spellings = [key for key, rows in _models().items() if any(n == chip.cpu.name for _, n in rows)]
+    known = {*_words(f"{chip.cpu.name} {chip.family}"), *_PLAIN_WORDS}
+    return [
+        word
+        for word in _words(name)
+        if word not in known
+        and not re.fullmatch(r"\d+th|zen\d?|\d", word)
+        and not any(word in spelling for spelling in spellings)
+    ]
 
 
 def _words(name: str) -> list[str]:

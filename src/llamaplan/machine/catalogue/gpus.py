@@ -22,6 +22,7 @@ _MODEL_WORDS = {"ti", "super", "xt", "xtx", "gre", "laptop", "maxq", "ultra", "m
 _MODEL_WORDS |= {"m", "s", "d"}
 _SPELLINGS = (
     (r"\((?:r|tm)\)|[^a-z0-9]+", " "),
+    (r"\binno ?3d\b", "inno3"),  # its D would make an RTX 4090 D
     (r"\b(\d+) cores?\b", r"cores\1"),
     (r"\b(rtx|gtx|rx|arc|cmp|pro|vega|wx|titan)(?=[ab]?\d|pro)", r"\1 "),
     (r"\b(mi|[ab](?= \d{3}\b)) (?=\d)", r"\1"),

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from llamaplan.basics.text import printable
 from llamaplan.domain import Cpu, Machine, Ram
-from llamaplan.machine.assembly.parts import Part, Parts, assemble
+from llamaplan.machine.assembly.parts import Part, Parts, Value, assemble
 from llamaplan.machine.catalogue.cpus import Chip, find_chip
-from llamaplan.machine.detection.devices import ListedDevice, detect_gpus
+from llamaplan.machine.detection.devices import with_detected_gpus
 from llamaplan.machine.detection.facts import HostFacts
 from llamaplan.machine.detection.linux import read_linux
+from llamaplan.machine.detection.listed import ListedDevice
 from llamaplan.machine.text.cpus import CpuSpec, build_cpu, parse_cpu, with_cores
 from llamaplan.machine.text.ram import build_ram
 
@@ -20,22 +21,42 @@ _BITS_WITHOUT_AVX512 = 512
 
 
 def detect_machine(
-    listed_devices: Sequence[ListedDevice] | None, *, root: Path | None = None
+    listed_devices: Sequence[ListedDevice] | None, *, why_unseen: str = "", root: Path | None = None
 ) -> Machine:
-    """`listed_devices` is None where there is no engine. `root` holds a Linux /proc and /sys."""
-    if root or sys.platform == "linux":
-        facts = read_linux(root or Path("/"))
-    else:
-        from llamaplan.machine.detection.other_systems import read_other_system
+    """`listed_devices` is None where no engine has told. `why_unseen` is the likely cause if the
+    engine lacks a GPU. `root` holds a Linux /proc and /sys."""
+    facts = read_host(root)
+    name = _cpu_name(facts)
+    chip = find_chip(name, facts.cores_per_socket)
+    cpu, ram = _as_notes(_cpu(facts, name, chip)), _as_notes(_ram(facts, chip))
+    host = Parts(cpu, ram, os=facts.system, shell=facts.shell)
+    return assemble(with_detected_gpus(host, listed_devices, facts, why_unseen), is_local=True)
 
-        facts = read_other_system()
+
+def this_cpu_name() -> str:
+    facts = read_host(None)
+    name = _cpu_name(facts)
+    return _cpu(facts, name, find_chip(name, facts.cores_per_socket)).value.name
+
+
+def read_host(root: Path | None) -> HostFacts:
+    if root or sys.platform == "linux":
+        return read_linux(root or Path("/"))
+    from llamaplan.machine.detection.other_systems import read_other_system
+
+    return read_other_system()
+
+
+def _cpu_name(facts: HostFacts) -> str:
     name = parse_cpu(printable(facts.cpu_name)).name if facts.cpu_name.strip() else ""
     if facts.codename and find_chip(name).match != "listed" and facts.codename not in name:
-        name = f"{name} ({facts.codename})".strip()
-    chip = find_chip(name, facts.cores_per_socket)
-    cpu, ram = _cpu(facts, name, chip), _ram(facts, chip)
-    gpus, notes = detect_gpus(listed_devices, cpu.value, ram.value)
-    return assemble(Parts(cpu, ram, gpus, other_notes=notes), is_local=True)
+        return f"{name} ({facts.codename})".strip()
+    return name
+
+
+def _as_notes(part: Part[Value]) -> Part[Value]:
+    """Nobody typed it, so there is no spelling to doubt."""
+    return replace(part, notes=(*part.doubts, *part.notes), doubts=())
 
 
 def _cpu(facts: HostFacts, name: str, chip: Chip) -> Part[Cpu]:

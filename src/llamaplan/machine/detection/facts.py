@@ -2,9 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from llamaplan.domain import VectorIsa
+from llamaplan.domain import Shell, System, VectorIsa
 from llamaplan.machine.text.ram import RamSpec
+
+
+class AmdMemory(NamedTuple):
+    own_mib: float  # a card's VRAM, or an integrated GPU's carve-out
+    borrowed_mib: float  # GTT: the most that it may take of the system's RAM
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +29,10 @@ class HostFacts:
     modules: RamSpec = field(default_factory=RamSpec)
     quota_cores: float | None = None
     ram_limit_gib: float | None = None
+    system: System = "linux"
+    shell: Shell | None = None
+    amd_memories: tuple[AmdMemory, ...] = ()  # on Linux
+    hidden_mib: float | None = None  # on Windows: installed, and kept by the firmware
 
 
 def read_system_file(path: Path) -> str:

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from llamaplan.basics.sizes import MIB
 from llamaplan.domain import InputError, VectorIsa
 from llamaplan.machine.detection import cgroups
-from llamaplan.machine.detection.facts import HostFacts, read_system_file
-from llamaplan.machine.text.ram import RamSpec, parse_ram
+from llamaplan.machine.detection.facts import AmdMemory, HostFacts, read_system_file
+from llamaplan.machine.detection.firmware import firmware_modules
+from llamaplan.machine.text.ram import RamSpec
 
 _ISA_BY_FLAG: dict[str, VectorIsa] = {  # the widest first
     "amx_int8": "amx",
@@ -84,6 +86,17 @@ def read_linux(root: Path) -> HostFacts:
         modules=RamSpec() if "hypervisor" in flags else _modules(root),
         quota_cores=cgroups.quota_cores(root),
         ram_limit_gib=cgroups.memory_limit_gib(root),
+        amd_memories=_amd_memories(root),
+    )
+
+
+def _amd_memories(root: Path) -> tuple[AmdMemory, ...]:
+    paths = sorted(root.glob("sys/class/drm/renderD*/device/mem_info_vram_total"))
+    pairs = (map(read_system_file, (path, path.with_name("mem_info_gtt_total"))) for path in paths)
+    return tuple(
+        AmdMemory(int(own) / MIB, int(borrowed) / MIB)
+        for own, borrowed in pairs
+        if own.isdecimal() and borrowed.isdecimal()
     )
 
 
@@ -149,9 +162,5 @@ def _modules(root: Path) -> RamSpec:
     filled = [slot for slot in slots.values() if slot.get("SIZE", "").strip("0")]
     if not filled:
         return RamSpec()
-    kind = filled[0].get("TYPE", "")
     speed = filled[0].get("CONFIGURED_SPEED_MTS") or filled[0].get("SPEED_MTS", "")
-    try:
-        return parse_ram(f"{len(filled)} modules {kind} {speed}")
-    except InputError:  # firmware often says "Unknown", or gives the clock for the speed
-        return RamSpec(modules=len(filled))
+    return firmware_modules(len(filled), filled[0].get("TYPE", ""), speed)

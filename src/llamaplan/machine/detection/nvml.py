@@ -1,14 +1,17 @@
-"""NVIDIA cards as their driver reports them. Written from NVML's documentation."""
+"""NVIDIA cards as their driver reports them."""
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from llamaplan.basics.sizes import MIB
 from llamaplan.machine.catalogue.gpus import find_card
 from llamaplan.machine.links import Pcie
+
+Version = tuple[int, int]
+_TURING, _BLACKWELL = (7, 5), (10, 0)  # CUDA 13 drops all before the one; 12.8 adds the other
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +22,9 @@ class NvidiaCard:
     free_mib: float
     bandwidth_gbs: float | None
     link: Pcie | None
+    most_lanes: int | None  # that the card can use
+    capability: Version | None
+    driver_cuda: Version | None  # the newest CUDA that its driver was made for
 
 
 def read_nvidia_cards() -> list[NvidiaCard]:
@@ -56,6 +62,16 @@ def visible_to_cuda(cards: list[NvidiaCard]) -> list[NvidiaCard]:
     return chosen
 
 
+def cuda_range(cards: Sequence[NvidiaCard]) -> tuple[Version, Version]:
+    """The lowest CUDA that serves all the cards, and the first that is too new."""
+    capabilities = [card.capability for card in cards if card.capability]
+    # A driver runs any CUDA of its own major version.
+    too_new = [(card.driver_cuda[0] + 1, 0) for card in cards if card.driver_cuda]
+    too_new += [(13, 0) for capability in capabilities if capability < _TURING]
+    has_blackwell = any(capability >= _BLACKWELL for capability in capabilities)
+    return (12, 8) if has_blackwell else (0, 0), min(too_new, default=(99, 0))
+
+
 def _tflops(card: NvidiaCard) -> float:
     match = find_card(card.name)
     return match.card.matrix_tflops if match else 0.0
@@ -71,7 +87,8 @@ def _read_card(nvml: Any, handle: object) -> NvidiaCard:
     memory = ask(nvml.nvmlDeviceGetMemoryInfo)
     bus_bits = ask(nvml.nvmlDeviceGetMemoryBusWidth) or 0
     clock_mhz = ask(nvml.nvmlDeviceGetMaxClockInfo, nvml.NVML_CLOCK_MEM) or 0
-    # An idle link drops to generation 1, so take the highest; the width is the slot's real one.
+    version = ask(lambda _: nvml.nvmlSystemGetCudaDriverVersion())
+    # An idle link drops to generation 1, so take the highest. No query gives the slot's width.
     generation = ask(nvml.nvmlDeviceGetMaxPcieLinkGeneration)
     lanes = ask(nvml.nvmlDeviceGetCurrPcieLinkWidth)
     return NvidiaCard(
@@ -81,4 +98,7 @@ def _read_card(nvml: Any, handle: object) -> NvidiaCard:
         free_mib=memory.free / MIB if memory else 0.0,
         bandwidth_gbs=round(bus_bits / 8 * clock_mhz * 2 / 1000) or None,  # two transfers a clock
         link=Pcie(generation, lanes) if generation in range(1, 7) and lanes else None,
+        most_lanes=ask(nvml.nvmlDeviceGetMaxPcieLinkWidth),
+        capability=ask(nvml.nvmlDeviceGetCudaComputeCapability),
+        driver_cuda=(version // 1000, version % 1000 // 10) if version else None,
     )

@@ -1,12 +1,25 @@
-"""macOS and Windows hosts. Written from those systems' documentation, and not run on them."""
+"""macOS and Windows hosts. Written from those systems' documentation; run under Wine alone."""
 
+import ctypes
 import platform
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 from llamaplan.basics.sizes import GIB
+from llamaplan.domain import Shell
 from llamaplan.machine.detection.facts import HostFacts
+from llamaplan.machine.detection.firmware import smbios_modules
+
+_SHELLS: dict[str, Shell] = {
+    "cmd.exe": "cmd",
+    "powershell.exe": "powershell",
+    "pwsh.exe": "powershell",
+    "bash.exe": "sh",
+}
+_SMBIOS = int.from_bytes(b"RSMB")
+_SMBIOS_HEADER_BYTES = 8
 
 
 def read_other_system() -> HostFacts:
@@ -22,7 +35,8 @@ def read_other_system() -> HostFacts:
         ram_gib=psutil.virtual_memory().total / GIB,
     )
     if sys.platform == "darwin":
-        facts = replace(facts, cpu_name=_sysctl("machdep.cpu.brand_string") or facts.cpu_name)
+        name = _sysctl("machdep.cpu.brand_string") or facts.cpu_name
+        facts = replace(facts, cpu_name=name, system="macos")
         if _sysctl("hw.perflevel1.name") == "Efficiency":
             facts = replace(facts, efficiency_cores=int(_sysctl("hw.perflevel1.physicalcpu") or 0))
     if sys.platform == "win32":
@@ -35,7 +49,34 @@ def read_other_system() -> HostFacts:
         # Of Intel's hybrid cores only the fast ones have two threads.
         slow = 2 * cores - threads if cores < threads < 2 * cores and usable == cores else None
         facts = replace(facts, cpu_name=name, cores=usable, efficiency_cores=slow)
+        facts = _with_firmware(replace(facts, system="windows", shell=windows_shell()))
     return facts
+
+
+def windows_shell() -> Shell | None:
+    """The one that started us. None on other systems, where all common shells quote alike."""
+    if sys.platform != "win32":
+        return None
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        process = psutil.Process()
+        while process := process.parent():
+            if shell := _SHELLS.get(process.name().lower()):
+                return shell
+    return "powershell"
+
+
+def _with_firmware(facts: HostFacts) -> HostFacts:
+    if sys.platform != "win32":
+        return facts
+    kernel, installed_kib = ctypes.windll.kernel32, ctypes.c_ulonglong()
+    table = ctypes.create_string_buffer(kernel.GetSystemFirmwareTable(_SMBIOS, 0, None, 0))
+    kernel.GetSystemFirmwareTable(_SMBIOS, 0, table, len(table))
+    facts = replace(facts, modules=smbios_modules(table.raw[_SMBIOS_HEADER_BYTES:]))
+    if not kernel.GetPhysicallyInstalledSystemMemory(ctypes.byref(installed_kib)):
+        return facts
+    return replace(facts, hidden_mib=max(installed_kib.value / 1024 - facts.ram_gib * 1024, 0.0))
 
 
 def _sysctl(key: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from llamaplan.basics.text import printable
 from llamaplan.domain import Cpu, Device, InputError, Machine, Ram
+from llamaplan.machine.assembly.parts import check_system
 from llamaplan.machine.text.phrase import LIMITS, check_device_count
 from llamaplan.machine.text.remote import is_address
 
@@ -25,7 +26,7 @@ _RANGES = {
     "speed_mts": (0, LIMITS["MT/s"][1]),
     "channels": (0, LIMITS["channels"][1]),
     "memory_mib": (1, LIMITS["GiB"][1] * 1024),
-    "used_mib": (0, LIMITS["GiB"][1] * 1024),
+    **dict.fromkeys(("used_mib", "carved_mib", "ram_margin_mib"), (0, LIMITS["GiB"][1] * 1024)),
     "link_latency_us": (0, LIMITS["ms"][1] * 1000),
     **dict.fromkeys(("fabric_gbs", "bandwidth_gbs", "measured_gbs", "link_gbs"), _RATE),
     "matrix_tflops": _RATE,
@@ -42,7 +43,7 @@ _TOP_KEYS = [field.name for field in fields(Machine) if field.name != "is_local"
 
 def to_full_form(machine: Machine) -> dict[str, Any]:
     table = asdict(machine, dict_factory=lambda items: {k: v for k, v in items if v is not None})
-    return {key: table[key] for key in _TOP_KEYS}
+    return {key: table[key] for key in _TOP_KEYS if key in table}
 
 
 def from_full_form(table: dict[str, Any]) -> Machine:
@@ -92,6 +93,7 @@ def _check_values(value: object, path: str) -> None:
 
 def _check_agreement(machine: Machine) -> None:
     check_device_count(len(machine.gpus))
+    check_system(machine)
     for cpu in (machine.cpu, *(gpu.remote_cpu for gpu in machine.gpus if gpu.remote_cpu)):
         if cpu.performance_cores < 1:
             raise InputError("efficiency_cores must be fewer than cores, which includes them.")
@@ -103,5 +105,6 @@ def _check_agreement(machine: Machine) -> None:
             raise InputError(f"gpus.{index}.address: give host:port, and only with backend RPC.")
         if not re.fullmatch(r"\w*", gpu.engine_name):
             raise InputError(f"gpus.{index}.engine_name is not a device's. Write it as CUDA0.")
-        if gpu.used_mib > gpu.memory_mib:
-            raise InputError(f"gpus.{index}.used_mib is more than its memory_mib. Lower it.")
+        for field in ("used_mib", "carved_mib"):
+            if getattr(gpu, field) > gpu.memory_mib:
+                raise InputError(f"gpus.{index}.{field} is more than its memory_mib. Lower it.")

@@ -13,7 +13,7 @@ from llamaplan.machine.text.describe import describe_machine
 
 FILE_VERSION = 1
 MAX_FILE_BYTES = 2**20
-_SHORT_KEYS = ("name", "cpu", "ram", "gpus", "cores", "rpc")
+_SHORT_KEYS = ("name", "cpu", "ram", "gpus", "cores", "rpc", "os", "shell", "ram_margin")
 
 
 def saved_machines() -> list[str]:
@@ -131,6 +131,9 @@ def _from_short_form(table: dict[str, Any]) -> Machine:
         gpus=["none"] if table.get("gpus") == [] else _texts(table, "gpus"),
         cores=None if cores is None else int(float(cores)),
         rpc=_texts(table, "rpc"),
+        os=_text(table, "os"),
+        shell=_text(table, "shell"),
+        ram_margin=_text(table, "ram_margin"),
     )
     return replace(machine, name=printable(_text(table, "name") or ""))
 

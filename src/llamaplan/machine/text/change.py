@@ -12,22 +12,30 @@ from llamaplan.machine.text.gpus import parse_gpus
 from llamaplan.machine.text.phrase import Phrase, within_limits
 from llamaplan.machine.text.ram import parse_ram
 from llamaplan.machine.text.remote import parse_remotes
+from llamaplan.machine.text.system import parse_system
 
-_CHANGE = re.compile(r"(gpus? ?\+|rpc ?\+|gpus?|ram|cpu|cores|pcie|rpc) ?= ?(\S.*)", re.IGNORECASE)
+_KEY = r"gpus? ?\+|rpc ?\+|gpus?|ram|cpu|cores|pcie|rpc|os"
+_CHANGE = re.compile(rf"({_KEY}) ?= ?([^\s=][^=]*)", re.IGNORECASE)
+_BETWEEN = re.compile(
+    rf";|(?<![;,\s]),? *(?:and |with )?(?=\b(?:{_KEY}) ?=)(?<=[ ,])", re.IGNORECASE
+)
 
 
 def change_machine(machine: Machine, change: str) -> Machine:
-    """Apply changes joined by `;`, in order. What they do not name stays."""
-    parts = take_apart(machine)
-    for step in Phrase(change).typed.strip("; ").split(";"):
+    """Apply the changes in order. What they do not name stays."""
+    start = parts = take_apart(machine)
+    said: dict[str, str] = {}
+    for step in _BETWEEN.split(Phrase(change).typed.strip("; ")):
         found = _CHANGE.fullmatch(step.strip())
         if not found:
             raise InputError(
                 f"'{step.strip()}' is not a change. Write gpu=, gpu+=, ram=, cpu=, cores=, pcie=, "
-                "rpc= or rpc+= and a value, as in 'gpu+=RTX 3060; ram=DDR5-6000'."
+                "os=, rpc= or rpc+= and a value, as in 'gpu+=RTX 3060; ram=DDR5-6000'."
             )
-        parts = _changed(parts, found[1].lower().replace(" ", ""), found[2])
-    return assemble(parts)
+        key = found[1].lower().replace(" ", "").replace("gpus", "gpu")
+        parts, said[key] = _changed(parts, key, found[2]), found[2]
+    ram = parse_ram(said["ram"]) if "ram" in said else None
+    return assemble(swaps.saying_what_stayed(start, parts, ram=ram, gpus_said="gpu" in said))
 
 
 def _changed(parts: Parts, key: str, value: str) -> Parts:
@@ -40,6 +48,8 @@ def _changed(parts: Parts, key: str, value: str) -> Parts:
         return swaps.swap_ram(parts, parse_ram(value), what_if=True)
     if key == "cpu":
         return swaps.swap_cpu(parts, parse_cpu(value))
+    if key == "os":
+        return swaps.swap_system(parts, parse_system(value))
     if key == "pcie":
         return swaps.swap_slots(parts, parse_slot(value))
     if not re.fullmatch(r"-?\d+", value):

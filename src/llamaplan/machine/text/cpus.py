@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from llamaplan.domain import Cpu, InputError
 from llamaplan.machine.assembly.parts import WHOLE, Part
-from llamaplan.machine.catalogue.cpus import Chip, Platform, find_chip
-from llamaplan.machine.text.phrase import NUMBER, Phrase
+from llamaplan.machine.catalogue.cpus import Chip, Platform, find_chip, spare_words
+from llamaplan.machine.text.phrase import COUNT, NUMBER, Phrase, unread
 
 _CORE_WORDS = {"dual": 2, "quad": 4, "six": 6, "hexa": 6, "eight": 8, "octa": 8, "twelve": 12}
 
@@ -27,23 +27,42 @@ def parse_cpu(text: str) -> CpuSpec:
     if not phrase.rest:
         raise InputError("The CPU's name is empty. Write it as 'EPYC 9554' or '32 cores'.")
     # The system's name for a chip ends in its base clock, which is not the one that it runs at.
-    phrase.drop(r"(?<=cpu )\s*@ ?[\d.]+ ?ghz|\b(w/|with) radeon\b.*|\bprocessor\b")
-    sockets = phrase.take_leading_count("sockets") or phrase.take_whole_number(
-        "sockets?", "sockets"
-    )
-    if not sockets and (after := phrase.take(r"\sx ?(\d{1,2})\s*$")):
-        sockets = int(phrase.checked(int(after[0]), "sockets"))
+    phrase.drop(r"(?<=cpu )\s*@ ?[\d.]+ ?ghz|\b(w/|with) radeon\b.*")
+    sockets = _take_sockets(phrase)
     gpu_cores = phrase.take_whole_number("cores? gpu|gpu cores", "cores")
     cores = phrase.take_whole_number(r"cores?(?! (?:i\d|ultra))", "cores")
     if spelled := phrase.take(rf"\b({'|'.join(_CORE_WORDS)})[ -]core\b"):
         cores = _CORE_WORDS[spelled[0]]
     if short := phrase.take(r"(?<![\w.-])(\d{1,3})c(?: ?/? ?\d{1,3}t)?\b"):
         cores = int(phrase.checked(int(short[0]), "cores"))
-    phrase.drop(rf"{NUMBER}[ -]?threads?\b|\bcpu\b|\bsockets?\b")
+    phrase.drop(rf"{NUMBER}[ -]?threads?\b|\b(cpu|processor|socket)s?\b")
     clock_ghz = phrase.take_number("ghz", "GHz")
     size = phrase.take(rf"{NUMBER} ?gi?b\b(?: ram\b)?")
     ram_gib = phrase.checked(float(size[0]), "GiB") if size else None
     return CpuSpec(phrase.rest, sockets or 1, cores, clock_ghz, gpu_cores, ram_gib)
+
+
+def _take_sockets(phrase: Phrase) -> int | None:
+    """`2x`, `dual`, `2 sockets`, `2P` or `x2`."""
+    counts = []
+    for pattern in (
+        # "Core 2 CPU" and "Xeon 6 processor" are names.
+        rf"{COUNT}[ -]?(?:sockets?|cpus|processors|way)\b",
+        r"(?<![\w.-])([1248])[ps]\b(?!\W*(?:\d+e\b|cores?))",  # not a hybrid's 2P+8E
+        r"\sx ?(\d{1,2})\s*$",
+        r"\s\(?(\d) ?x\)?\s*$",
+        r"\s(dual|quad)(?:[ -]cpu)?\s*$",
+        r"^\s*([1-8]) (?=epyc|xeon|amd|intel)",
+    ):
+        if found := phrase.take(pattern):
+            counts.append(phrase.count(found[0], "sockets"))
+    if leading := phrase.take_leading_count("sockets"):
+        counts.append(leading)
+    if len(set(counts)) > 1:
+        raise InputError(
+            f"'{phrase.typed}' gives two counts of sockets. Keep one, as in '2x NAME'."
+        )
+    return counts[0] if counts else None
 
 
 def build_cpu(spec: CpuSpec, chip: Chip) -> Part[Cpu]:
@@ -69,15 +88,17 @@ def build_cpu(spec: CpuSpec, chip: Chip) -> Part[Cpu]:
         cpu = with_cores(cpu, cores)
     part = Part(cpu)
     if listed:
-        return part.assuming(WHOLE, note=f"{cpu.name} is {chip.guess}.") if chip.guess else part
+        if spare := spare_words(spec.name, chip):
+            part = part.doubting(unread(spare))
+        return part.doubting(f"{cpu.name} is {chip.guess}.", WHOLE) if chip.guess else part
     if not spec.cores_per_socket:
         part = part.assuming("cores")
     if chip.match == "family":
         note = f"{cpu.name} is not listed; its figures are those of the {one.name} ({chip.family})."
-        return part.assuming("clock_ghz", "fabric_gbs", "cache_mib", note=note)
+        return part.doubting(note, "clock_ghz", "fabric_gbs", "cache_mib")
     cause = f"'{spec.name}' is not in the catalogue" if spec.name else "no model is named"
     default = f"a {chip.family} CPU with AVX2 at {cpu.clock_ghz:g} GHz"
-    return part.assuming(WHOLE, note=f"{cause}; assuming {default}.")
+    return part.doubting(f"{cause}; assuming {default}.", WHOLE)
 
 
 def check_cores(cpu: Cpu, cores: int) -> None:

@@ -7,12 +7,13 @@ from llamaplan.basics.arguments import one_or_many
 from llamaplan.domain import Machine
 from llamaplan.machine.assembly import swaps
 from llamaplan.machine.assembly.host import build_host
-from llamaplan.machine.assembly.parts import assemble, take_apart
-from llamaplan.machine.text.cpus import parse_cpu
-from llamaplan.machine.text.gpus import parse_gpus, says_no_gpu
+from llamaplan.machine.assembly.parts import Parts, assemble, take_apart
+from llamaplan.machine.text.cpus import CpuSpec, parse_cpu
+from llamaplan.machine.text.gpus import GpuSpec, parse_gpus, says_no_gpu
 from llamaplan.machine.text.phrase import within_limits
-from llamaplan.machine.text.ram import parse_ram
+from llamaplan.machine.text.ram import RamSpec, parse_ram
 from llamaplan.machine.text.remote import parse_remotes
+from llamaplan.machine.text.system import parse_margin_mib, parse_shell, parse_system
 
 
 def describe_machine(
@@ -23,6 +24,9 @@ def describe_machine(
     cores: int | None = None,
     rpc: str | Sequence[str] = (),
     base: Machine | None = None,
+    os: str | None = None,
+    shell: str | None = None,
+    ram_margin: str | None = None,
 ) -> Machine:
     """With a `base`, only the parts given change. Without one, the rest are stated defaults."""
     gpus, rpc = one_or_many(gpus or ()), one_or_many(rpc or ())
@@ -33,19 +37,38 @@ def describe_machine(
     gpu_specs = parse_gpus(gpus) if gpus else None
     if base is None:
         parts = build_host(cpu_spec, ram_spec, gpu_specs, cores)
-        return assemble(replace(parts, remotes=parse_remotes(rpc)))
-
-    parts = take_apart(base)
-    if cpu_spec:
-        parts = swaps.swap_cpu(parts, cpu_spec)
-    if ram_spec:
-        parts = swaps.swap_ram(parts, ram_spec, what_if=False)
-    if gpu_specs is not None:
-        parts = swaps.swap_gpus(parts, gpu_specs)
-    if cores is not None:
-        parts = swaps.swap_cores(parts, cores)
+    else:
+        parts = _over(take_apart(base), cpu_spec, ram_spec, gpu_specs, cores)
     if rpc:
         parts = replace(parts, remotes=parse_remotes(rpc))
+    if os is not None:
+        parts = swaps.swap_system(parts, parse_system(os))
+    if shell is not None:
+        parts = replace(parts, shell=parse_shell(shell))
+    if ram_margin is not None:
+        parts = replace(parts, ram_margin_mib=parse_margin_mib(str(ram_margin)))
+    if base is None:
+        return assemble(parts)
     same_hardware = cpu is None and ram is None and (not gpus or says_no_gpu(gpus))
-    can_run = same_hardware and parts.cpu.value.cores <= base.cpu.cores
+    same_system = parts.os in (None, base.system)
+    can_run = same_hardware and same_system and parts.cpu.value.cores <= base.cpu.cores
     return assemble(parts, name=base.name if can_run else "", is_local=base.is_local and can_run)
+
+
+def _over(
+    start: Parts,
+    cpu: CpuSpec | None,
+    ram: RamSpec | None,
+    gpus: list[GpuSpec] | None,
+    cores: int | None,
+) -> Parts:
+    parts = swaps.swap_cpu(start, cpu) if cpu else start
+    if swaps.brings_its_chip(parts, gpus or ()):  # the RAM that was said is the new chip's
+        parts, gpus = swaps.swap_chip(parts, gpus or (), ram), None
+    elif ram:
+        parts = swaps.swap_ram(parts, ram, what_if=False)
+    if gpus is not None:
+        parts = swaps.swap_gpus(parts, gpus)
+    if cores is not None:
+        parts = swaps.swap_cores(parts, cores)
+    return swaps.saying_what_stayed(start, parts, ram=ram, gpus_said=gpus is not None)

@@ -1,6 +1,7 @@
 """A typed description, from which each reader takes the words that it understands."""
 
 import re
+from collections.abc import Sequence
 
 from llamaplan.basics.text import plain, printable
 from llamaplan.domain import InputError
@@ -24,7 +25,10 @@ LIMITS = {
     "ms": (0.0001, 5000),
 }
 _GIB_PER_UNIT = {"m": 1 / 1024, "g": 1.0, "t": 1024.0}
-_COUNT_WORDS = {"single": 1, "dual": 2, "two": 2, "triple": 3, "three": 3, "quad": 4, "four": 4}
+COUNT_WORDS = {"single": 1, "dual": 2, "twin": 2, "triple": 3, "quad": 4, "pair": 2, "couple": 2}
+COUNT_WORDS |= {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7}
+COUNT_WORDS |= {"eight": 8, "nine": 9, "ten": 10, "eleven": 11, "twelve": 12, "sixteen": 16}
+COUNT = rf"(?<![\w.-])(\d{{1,3}}|{'|'.join(COUNT_WORDS)})"
 _DASHES_AND_TIMES = str.maketrans({"×": "x", "*": "x", "–": "-", "—": "-", "‑": "-", "−": "-"})
 
 
@@ -101,12 +105,19 @@ class Phrase:
         return self.checked(float(found[0]) * _GIB_PER_UNIT[found[1]], "GiB") if found else None
 
     def take_leading_count(self, unit: str) -> int | None:
-        """`2x`, `2 x` or `dual` before a name."""
-        words = "|".join(_COUNT_WORDS)
-        found = self.take(rf"^\s*(?:(-?\d{{1,3}}) ?x(?!eon)|({words})\b(?![ -]?core))")
-        if not found:
-            return None
-        return _COUNT_WORDS[found[1]] if found[1] else int(self.checked(int(found[0]), unit))
+        """`2x`, `2 x`, `dual` or `a pair of` before a name."""
+        self.drop(r"^\s*(?:an?|my|the) (?=[a-z]|\d{4})")
+        words = rf"({'|'.join(COUNT_WORDS)})\b(?![ -]?core)(?: of\b)?"
+        found = self.take(rf"^\s*(?:(-?\d{{1,3}}) ?x(?!eon)|{words})")
+        return self.count(found[0] or found[1], unit) if found else None
+
+    def count(self, word: str, unit: str) -> int:
+        """Of digits or of one of the COUNT_WORDS."""
+        return COUNT_WORDS.get(word) or int(self.checked(int(word), unit))
 
     def checked(self, value: float, unit: str) -> float:
         return within_limits(value, unit, self.typed)
+
+
+def unread(words: Sequence[str]) -> str:
+    return f"'{' '.join(words)}' is not understood, and is taken to change nothing."

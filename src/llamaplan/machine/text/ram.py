@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from llamaplan.domain import InputError, Ram
 from llamaplan.machine.assembly.parts import WHOLE, Part
 from llamaplan.machine.catalogue.cpus import Platform
-from llamaplan.machine.text.phrase import Phrase
+from llamaplan.machine.text.phrase import COUNT, Phrase
 
 GBS_PER_MTS = 0.008  # a channel moves 8 bytes a transfer
 # By kind: the slowest, the usual and the fastest MT/s on sale.
@@ -25,8 +25,9 @@ _CHANNEL_WORDS |= {"two": 2, "four": 4, "octo": 8, "eight": 8, "twelve": 12}
 _DDR5_MODULE_GIB = (16, 24, 32, 48, 64, 96, 128, 256)
 _OLDER_MODULE_GIB = (8, 16, 32, 64, 128, 256)
 _DEFAULT_GIB_PER_CHANNEL = 32
+_MODULES = r"(?:(?:m?r|lr|u|so-?)?dimms?|sticks?|modules?)\b"
 _WITHOUT_EFFECT = (
-    r"\b(ram|memory|of|at|total|unified|system|(non-?)?ecc|reg(istered)?|(m?r|lr|u|so-?)?dimms?"
+    r"\b(ram|memory|a|of|at|in|on|across|total|unified|system|(non-?)?ecc|reg(istered)?|(m?r|lr|u|so-?)?dimms?"
     r"|sticks?|modules?|xmp|expo|oc|cl? ?\d\d|[12]dpc|[1248]rx[48])\b|[,@()/=]"
 )
 
@@ -100,10 +101,12 @@ def _take_modules_and_size(phrase: Phrase) -> tuple[int | None, float | None]:
     kit = phrase.take(r"(?<![\w.])(-?\d+) ?x ?(\d+)(?: ?g(?:i?b)?)?\b")
     if not kit and (turned := phrase.take(r"(?<![\w.])(\d+) ?g(?:i?b)? ?x ?(\d+)\b")):
         kit = turned[::-1]
+    kit = kit or _take_kit_in_words(phrase)
     total_gib = phrase.take_size_gib()
     if not kit:
-        return phrase.take_whole_number("dimms?|sticks?|modules?", "modules"), total_gib
-    modules = int(phrase.checked(int(kit[0]), "modules"))
+        counted = phrase.take(rf"{COUNT}[ -]?{_MODULES}")
+        return phrase.count(counted[0], "modules") if counted else None, total_gib
+    modules = phrase.count(kit[0], "modules")
     size_gib = phrase.checked(modules * float(kit[1]), "GiB")
     if total_gib not in (None, size_gib):
         raise InputError(
@@ -111,6 +114,29 @@ def _take_modules_and_size(phrase: Phrase) -> tuple[int | None, float | None]:
             "Keep one of the two."
         )
     return modules, size_gib
+
+
+def _take_kit_in_words(phrase: Phrase) -> tuple[str, ...] | None:
+    """How many modules, and the GB of each: `4 sticks of 32GB`, `four 32GB sticks`."""
+    size, each = r"(?<![\w.])(\d+) ?g(?:i?b|igs?)?\b", rf"(?:each|apiece|(?:per|a) {_MODULES})"
+    for pattern in (
+        rf"{COUNT} {_MODULES},? (?:of|at|x|@|each) ?{size}(?! (?:in )?total)(?: {each})?",
+        rf"{COUNT} {_MODULES}[ ,(]+{size} {each}",
+        rf"{COUNT} (?:of )?{size}[ ,]+{_MODULES}",
+    ):
+        if kit := phrase.take(pattern):
+            return kit
+    if turned := phrase.take(rf"{size} {each}[ ,(]+{COUNT} {_MODULES}"):
+        return turned[::-1]
+    unclear = phrase.rest.lower()
+    if found := re.search(rf"{COUNT} {_MODULES}[ ,(]+{size}(?! (?:in )?total)", unclear):
+        modules, gib = phrase.count(found[1], "modules"), found[2]
+        if modules > 1:
+            raise InputError(
+                f"In '{phrase.typed}', {gib}GB could be each module's size or their total. "
+                f"Write '{modules}x{gib}GB' or '{gib}GB in {modules} modules'."
+            )
+    return None
 
 
 def build_ram(spec: RamSpec, platform: Platform, sockets: int, *, capped: bool = True) -> Part[Ram]:
@@ -137,7 +163,7 @@ def build_ram(spec: RamSpec, platform: Platform, sockets: int, *, capped: bool =
         channels = spec.modules
 
     size_gib = spec.size_gib or platform.fixed_gib or _DEFAULT_GIB_PER_CHANNEL * channels
-    defaults = {} if spec.size_gib else {"size_gib": f"{size_gib:g} GiB"}
+    defaults = {}
     nominal_gbs = round(speed_mts * channels * GBS_PER_MTS, 1)
     if spec.bandwidth_gbs:
         nominal_gbs = spec.bandwidth_gbs
@@ -151,7 +177,10 @@ def build_ram(spec: RamSpec, platform: Platform, sockets: int, *, capped: bool =
         notes.append(f"assuming {', '.join(defaults.values())}.")
     peak_gbs = max(nominal_gbs, spec.measured_gbs or 0)
     ram = Ram(float(size_gib), peak_gbs, kind, speed_mts, math.ceil(channels), spec.measured_gbs)
-    part = Part(ram, tuple(defaults), tuple(notes))
+    part = Part(ram, notes=tuple(notes))
+    if not spec.size_gib:
+        part = part.doubting(f"its size is not given; assuming {size_gib:g} GiB.", "size_gib")
+    part = part.assuming(*defaults)
     return part.assuming(WHOLE) if spec == RamSpec() and not platform.is_known else part
 
 

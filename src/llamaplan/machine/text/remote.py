@@ -71,13 +71,14 @@ def _parse_server(text: str) -> list[Part[Device]]:
             part.value,
             backend="RPC",
             unified=False,  # its memory is not this host's
+            carved_mib=0.0,
             address=address,
             link=f"{gbits or usual_gbits:g}GbE",
             link_gbs=(gbits or usual_gbits) / 8,
             link_latency_us=(latency_ms or usual_ms) * 1000,
         )
         notes = tuple(note for note in part.notes if "PCIe" not in note)
-        part = Part(device, part.assumed, notes).knowing("link", "backend")
+        part = replace(part, value=device, notes=notes).knowing("link", "backend")
         if not gbits:
             part = part.assuming("link", note=f"assuming a link of {usual_gbits:g} Gb/s.")
         if not latency_ms:
@@ -124,12 +125,12 @@ def _cpu_server(text: str) -> Part[Device]:
         has_matrix_units=False,
         remote_cpu=cpu,
     )
-    part = Part(device, notes=host.cpu.notes)
+    part = Part(device, notes=host.cpu.notes, doubts=host.cpu.doubts)
     if WHOLE in host.cpu.assumed:
         part = part.assuming("remote_cpu")
     if host.ram.guesses("speed_mts") or host.ram.guesses("channels"):
         part = part.assuming("bandwidth_gbs", note=f"assuming RAM of {peak_gbs:g} GB/s.")
     if not (ram and ram.size_gib):
         note = f"assuming {size_gib:g} GiB of RAM. Give its size; what it reports is not used."
-        part = part.assuming("memory_mib", note=note)
+        part = part.doubting(note, "memory_mib")
     return part.noting(f"{system_gib:.1f} GiB of its RAM is left to its system.")

@@ -11,10 +11,12 @@ from llamaplan.domain import InputError, MetadataValue, Model
 from llamaplan.model.gguf.writer import header_bytes, padded
 from llamaplan.model.quants.names import file_type_id
 from llamaplan.model.quants.tensor_types import find_type
+from llamaplan.model.stand_ins.holes import extend_with_hole, keeps_holes
 from llamaplan.model.stand_ins.vocabulary import tokenizer_metadata
 
 OnWritten = Callable[[int, int], None]  # bytes written, bytes in all
 _SPARE_DISK_BYTES = 64 * MIB
+_MOST_ZEROS_BYTES = 256 * MIB
 
 
 def write_stand_in(
@@ -32,14 +34,20 @@ def write_stand_in(
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".llamaplan-") as scratch:
-            takes_all = filled or not _keeps_holes(Path(scratch) / "probe")
+            takes_all = filled or not keeps_holes(Path(scratch) / "probe")
+            if takes_all and not filled and total_bytes > _MOST_ZEROS_BYTES:
+                raise InputError(
+                    f"The disk of {path.parent} keeps no sparse files, so a stand-in would be "
+                    f"{total_bytes / GIB:.1f} GiB of zeros. Set TMPDIR to a folder on another disk."
+                )
             _check_space(path, total_bytes if takes_all else len(header))
             draft = Path(scratch) / "draft"
             with draft.open("wb") as file:
                 file.write(header)
                 if filled:
                     _fill(file, model, lambda: report(file.tell(), total_bytes))
-                file.truncate(total_bytes)
+                else:
+                    extend_with_hole(file, total_bytes)
             report(total_bytes, total_bytes)
             draft.replace(path)
     except OSError as error:
@@ -61,14 +69,6 @@ def _stand_in_metadata(model: Model) -> dict[str, MetadataValue]:
         values["general.file_type"] = file_type
     values |= {f"{model.architecture}.{key}": value for key, value in model.metadata.items()}
     return values | tokenizer_metadata(model.vocab_size)
-
-
-def _keeps_holes(probe: Path) -> bool:
-    """FAT, exFAT and, unasked, NTFS store a hole as zeros."""
-    with probe.open("wb") as file:
-        file.truncate(MIB)
-    blocks = getattr(probe.stat(), "st_blocks", None)  # Windows has none
-    return blocks is not None and blocks * 512 < MIB
 
 
 def _check_space(path: Path, needed_bytes: int) -> None:

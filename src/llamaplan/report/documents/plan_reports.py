@@ -57,6 +57,7 @@ def prediction_report(result: Prediction, files: ModelFiles) -> Document:
     )
     blocks = (
         Paragraph(lead, is_lead=True),
+        *sections.doubt_blocks(result.warnings),
         Table(("depth", "evidence", "prompt", "generation"), rows, word_columns=2),
         Paragraph(f"{_RANGES} {result.bottleneck}"),
         Charts(charts, "Spreads are 80% intervals."),
@@ -80,6 +81,7 @@ def comparison_report(result: Comparison, files: ModelFiles) -> Document:
     headings = ("setup", "evidence", "GiB", "context", "prompt", "generation", "request")
     blocks = (
         *(Paragraph(text, is_lead=not index) for index, text in enumerate(result.findings)),
+        *sections.doubt_blocks([*result.warnings, *(w for plan in plans for w in plan.warnings)]),
         Table(headings, tuple(_table_row(*pair) for pair in named), word_columns=2),
         Paragraph(f"{_RANGES} Each setup is planned anew for {sections.GOALS[result.goal]}."),
         *_comparison_charts(named),

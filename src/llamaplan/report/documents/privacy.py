@@ -16,6 +16,7 @@ from llamaplan.dialects.passthrough import (
     precedes_secret,
     secrets_in,
 )
+from llamaplan.domain import CodedWarning
 
 T = TypeVar("T")
 _PATH_START = r"(?:~[\w.-]*[/\\]|\.{1,2}[/\\]|[A-Za-z]:[/\\]|\\\\|/)"
@@ -73,6 +74,8 @@ class Redactor:
             return tuple(map(self._word, ("", *value), value))
         if name == "environment":
             return tuple((k, HIDDEN if is_secret_variable(k) else self.text(v)) for k, v in value)
+        if isinstance(value, CodedWarning):
+            return CodedWarning.of(value.code, self.text(value))
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, tuple):

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from llamaplan.dialects import shell_line
 from llamaplan.domain import Point, Prediction, Rate, Request
+from llamaplan.domain.warnings import beside_verdict
 from llamaplan.report.documents.blocks import Block, Code, Fact, Facts, Heading, Mark, Table
+from llamaplan.report.json.results import command_line
+from llamaplan.report.memory_rows import memory_rows
 from llamaplan.report.terminal.layout import gib, speed
 
 TEST_NAMES = {"pp": "Prompt", "tg": "Generation"}
@@ -56,17 +59,23 @@ def workload_fact(request: Request) -> Fact:
 def command_blocks(result: Prediction) -> Iterator[Block]:
     for remote in result.remote_commands:
         yield Facts((Fact(f"First, on {remote.address}", shell_line(remote.command)),))
-    yield Code(shell_line(result.command, result.environment))
+    yield Code(command_line(result))
+
+
+def doubt_blocks(warnings: Iterable[str]) -> Iterator[Block]:
+    """Labelled, as in `closing`."""
+    if doubts := beside_verdict(warnings)[0]:
+        yield Facts(tuple(Fact("Warning", remark=text) for text in doubts))
 
 
 def memory_table(result: Prediction, peak_mib: Sequence[tuple[str, float]] = ()) -> Table:
     headings = ("device", "weights", "context", "compute", "other", "total, predicted", "capacity")
     peaks = {device: gib(mib) for device, mib in peak_mib}
     rows = []
-    for row in result.memory:
+    for row in memory_rows(result):
         other_mib = row.overhead_mib + row.server_cache_mib
         sizes = (row.weights_mib, row.context_mib, row.compute_mib, other_mib, row.total_mib)
-        peak = [peaks.get(row.device, "not observed")] if peaks else []
+        peak = [peaks.get(row.device.split()[-1], "not observed")] if peaks else []
         rows.append((row.device, *map(gib, sizes), gib(row.capacity_mib), *peak))
     return Table((*headings, "peak, measured") if peaks else headings, tuple(rows))
 
@@ -75,7 +84,8 @@ def closing(
     not_measured: Iterable[str], warnings: Iterable[str], notes: Iterable[str]
 ) -> Iterator[Block]:
     """Each remark has a label, or `import` would take the note "RAM: assuming..." for a fact."""
-    labelled = (("Not measured", not_measured), ("Warning", warnings), ("Note", notes))
+    _, others = beside_verdict(warnings)
+    labelled = (("Not measured", not_measured), ("Warning", others), ("Note", notes))
     yield Heading("Limits")
     yield Facts(
         tuple(

@@ -63,9 +63,12 @@ def _ram_words(part: Part[Ram]) -> Words:
 
 def _gpu_words(part: Part[Device]) -> Words:
     gpu = part.value
+    size = f"{round(gpu.memory_mib / 1024) or 1}GB"
+    if gpu.carved_mib > gpu.memory_mib / 4:
+        size = f"{gpu.carved_mib / 1024:.0f}GB carve-out"
     words = [
         (gpu.name, False),
-        (f"{round(gpu.memory_mib / 1024) or 1}GB", "memory_mib" in part.assumed),
+        (size, "memory_mib" in part.assumed),
         (gpu.link if Pcie.from_label(gpu.link) else "", "link" in part.assumed),
         (gpu.backend, "backend" in part.assumed),
     ]

@@ -28,6 +28,7 @@ def sweep_report(result: Sweep, files: ModelFiles) -> Document:
     spread = f"the mean ± the standard deviation of {counted(result.repetitions, 'repetition')}"
     blocks = (
         Paragraph(_lead(result), is_lead=True),
+        *sections.doubt_blocks(result.warnings),
         *_charts(result),
         Heading("Setup"),
         Facts(tuple(setup_facts(result.machine, result.build))),
@@ -90,7 +91,8 @@ def _all_series(result: Sweep, files: ModelFiles) -> Iterator[Block]:
         if (series.model, series.stand_in) != last_model:
             last_model = series.model, series.stand_in
             yield Facts(tuple(files.facts(series.model, stand_in=series.stand_in)))
-        yield Code(shell_line(series.command, environment(series.settings, result.build)))
+        variables = environment(series.settings, result.build)
+        yield Code(shell_line(series.command, variables, result.machine.command_shell))
         if series.points:
             yield sections.measured_table(series.points)
         if series.outcome != "ok":

@@ -34,6 +34,7 @@ def tuning_report(result: Tuning, files: ModelFiles) -> Document:
     )
     blocks = (
         Paragraph(result.verdict, is_lead=True),
+        *sections.doubt_blocks(winner.warnings),
         *_verdict(result),
         Heading("Setup"),
         Facts(facts),
@@ -87,7 +88,11 @@ def _commands(result: Tuning) -> Iterator[Block]:
     yield Heading("Commands and measurements")
     if not is_same:
         yield Heading(f"Baseline: {result.baseline_name}", 3)
-        yield Code(shell_line(result.baseline_command, winner.settings.environment))
+        yield Code(
+            shell_line(
+                result.baseline_command, winner.settings.environment, winner.machine.command_shell
+            )
+        )
         if result.rows:
             yield measured_table(row.baseline for row in result.rows)
     yield Heading(f"Winner and baseline: {result.baseline_name}" if is_same else "Winner", 3)

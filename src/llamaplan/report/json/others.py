@@ -5,8 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from llamaplan.dialects import shell_line
 from llamaplan.domain import Machine, Measurement, Serving
 from llamaplan.machine import summary
+from llamaplan.planning.advice import machine_warnings
 from llamaplan.report.history_files import flags_of
 from llamaplan.report.json.results import Json, build_json, machine_json, point_json, warnings_json
 
@@ -21,7 +23,8 @@ def error_json(kind: str, message: str) -> Json:
 
 
 def saved_machine_json(machine: Machine, path: Path | None) -> Json:
-    return {**machine_json(machine), "saved": path and str(path)}
+    warnings = warnings_json(list(machine_warnings(machine)))
+    return {**machine_json(machine), "saved": path and str(path), **warnings}
 
 
 def file_json(file_format: str, path: Path | None, text: str) -> Json:
@@ -60,6 +63,9 @@ def serving_json(serving: Serving) -> Json:
         "evidence": serving.basis.evidence,
         "command": serving.command,
         "environment": dict(serving.environment),
+        "command_line": shell_line(
+            serving.command, serving.environment, serving.basis.machine.command_shell
+        ),
         "passed_over": serving.passed_over,
         **warnings_json(serving.warnings),
     }

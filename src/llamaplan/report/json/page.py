@@ -1,10 +1,13 @@
 """What the page draws, beyond a result's usual keys."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from llamaplan.dialects import block_ranges, server_flags, shell_line
 from llamaplan.domain import HOST, Measurement, Placement, Prediction, Tuning
+from llamaplan.domain.warnings import beside_verdict
 from llamaplan.report.json.results import Json, point_json, to_json
+from llamaplan.report.memory_rows import memory_rows
 
 
 def drawn_json(
@@ -13,7 +16,8 @@ def drawn_json(
     """`curve` is the same settings at many depths."""
     names = {site.name: site.device.name for site in placement.sites} | {HOST: "RAM"}
     return to_json(found) | {
-        "command_line": shell_line(found.command, found.environment),
+        "doubts": beside_verdict(found.warnings)[0],
+        "shown_memory": [asdict(row) | {"total_mib": row.total_mib} for row in memory_rows(found)],
         "remote_command_lines": [shell_line(remote.command) for remote in found.remote_commands],
         "devices": [_device(found, device, name) for device, name in names.items()],
         "curve": to_json(curve)["speed"],
@@ -39,8 +43,8 @@ def _device(found: Prediction, device: str, name: str) -> Json:
 
 
 def stored_tuning_json(created: str, run: Tuning) -> Json:
+    shell = run.winner.machine.command_shell
     return to_json(run) | {
         "created": created,
-        "command_line": shell_line(run.winner.command, run.winner.environment),
-        "baseline_command_line": shell_line(run.baseline_command),
+        "baseline_command_line": shell_line(run.baseline_command, (), shell),
     }

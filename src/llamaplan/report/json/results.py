@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from llamaplan.dialects import shell_line
 from llamaplan.domain import (
     Build,
     Comparison,
@@ -35,8 +36,13 @@ def warnings_json(warnings: Sequence[str]) -> Json:
     return {"warnings": warnings, "warning_codes": warning_codes(warnings)}
 
 
+def command_line(result: Prediction) -> str:
+    return shell_line(result.command, result.environment, result.machine.command_shell)
+
+
 def machine_json(machine: Machine) -> Json:
-    return {"summary": summary(machine), **asdict(machine)}
+    settled = {"os": machine.system, "shell": machine.command_shell}
+    return {"summary": summary(machine), **asdict(machine), **settled}
 
 
 def build_json(build: Build) -> Json:
@@ -85,6 +91,7 @@ def _prediction(result: Prediction) -> Json:
         "evidence": result.evidence,
         "command": result.command,
         "environment": dict(result.environment),
+        "command_line": command_line(result),
         **warnings_json(result.warnings),
         "notes": result.notes,
         "memory": [asdict(row) | {"total_mib": row.total_mib} for row in result.memory],

@@ -4,14 +4,17 @@ from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
 from llamaplan.domain import Build, Comparison, ComparisonRow, Family
+from llamaplan.domain.warnings import beside_verdict
 from llamaplan.machine import summary
 from llamaplan.planning.goals import goal_score
 from llamaplan.report.terminal.layout import (
     BLANK,
     bullets,
     command,
+    doubts,
     indented,
     line,
+    other_warnings,
     section,
     speed,
     table,
@@ -41,12 +44,13 @@ def comparison_view(result: Comparison) -> RenderableType:
     title = result.rows[0].model.label.partition(":")[0] if one_name else ""
     return Group(
         *(line(finding, "bold") for finding in result.findings),
-        *([BLANK] if result.findings else []),
+        doubts(result.warnings),
+        *([BLANK] if result.findings or beside_verdict(result.warnings)[0] else []),
         table((title, "GiB", "bits", "pp t/s", "tg t/s", last), rows),
         *(indented(line(text, "dim")) for text in footnotes),
         bullets("Did not fit", [row.problem for row in result.rows if row.problem][:1]),
         _download(result),
-        bullets("Warnings", result.warnings, "yellow"),
+        other_warnings(result.warnings),
     )
 
 
@@ -83,4 +87,5 @@ def _download(result: Comparison) -> RenderableType:
         rows, key=lambda row: (not row.change, goal_score(row.plan, result.goal) if row.plan else 0)
     )
     commands = dict.fromkeys((best.download_command, largest.download_command))
-    return section("To download", *map(command, commands))
+    shell = best.plan.machine.command_shell if best.plan else "sh"
+    return section("To download", *(command(words, shell=shell) for words in commands))

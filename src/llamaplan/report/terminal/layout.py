@@ -10,6 +10,8 @@ from rich.text import Text
 
 from llamaplan.basics.text import printable
 from llamaplan.dialects import shell_line
+from llamaplan.domain import Shell
+from llamaplan.domain.warnings import beside_verdict
 
 BLANK = Text()
 
@@ -39,19 +41,35 @@ def section(title: str, *content: RenderableType) -> RenderableType:
     return Group(BLANK, line(title, "bold"), *content)
 
 
-def command(words: Sequence[str], variables: Iterable[tuple[str, str]] = ()) -> RenderableType:
+def command(
+    words: Sequence[str], variables: Iterable[tuple[str, str]] = (), shell: Shell = "sh"
+) -> RenderableType:
     """On one line however long, since a wrapped command breaks when it is pasted."""
-    return Segments([Segment(printable(shell_line(words, variables))), Segment.line()])
+    return Segments([Segment(printable(shell_line(words, variables, shell))), Segment.line()])
 
 
 def bullets(title: str, texts: Sequence[str], style: str = "") -> RenderableType:
-    rows = [("-", line(text, style)) for text in texts]
+    return section(title, _marked("-", texts, style)) if texts else Group()
+
+
+def doubts(warnings: Iterable[str]) -> RenderableType:
+    """Those that belong right under the verdict."""
+    texts, _ = beside_verdict(warnings)
+    return _marked("!", texts, "yellow") if texts else Group()
+
+
+def other_warnings(warnings: Iterable[str]) -> RenderableType:
+    _, texts = beside_verdict(warnings)
+    return bullets("Warnings", texts, "yellow")
+
+
+def _marked(mark: str, texts: Sequence[str], style: str) -> RenderableType:
     grid = Table.grid(padding=(0, 1))
     grid.add_column()
     grid.add_column(overflow="fold")
-    for row in rows:
-        grid.add_row(*row)
-    return section(title, grid) if rows else Group()
+    for text in texts:
+        grid.add_row(mark, line(text, style))
+    return grid
 
 
 def with_saved_id(view: RenderableType, result_id: str) -> RenderableType:

@@ -7,9 +7,11 @@ from rich.text import Text
 
 from llamaplan.basics.sizes import short_duration
 from llamaplan.calibration.results import Calibration
+from llamaplan.cost.memory.room import pool_mib
 from llamaplan.domain import Machine
 from llamaplan.machine import summary
-from llamaplan.report.terminal.layout import BLANK, bullets, gib, line, speed, table
+from llamaplan.planning.advice import machine_warnings
+from llamaplan.report.terminal.layout import BLANK, bullets, doubts, gib, line, speed, table
 
 
 def machine_view(machine: Machine, saved_to: Path | None = None) -> RenderableType:
@@ -17,6 +19,7 @@ def machine_view(machine: Machine, saved_to: Path | None = None) -> RenderableTy
     slow_cores = f" ({cpu.efficiency_cores} of them E-cores)" if cpu.efficiency_cores else ""
     memory = f"{ram.kind}-{ram.speed_mts}, {ram.channels} channels, " if ram.speed_mts else ""
     facts = [
+        ("System", f"{machine.system}, commands for {machine.command_shell}", ""),
         ("CPU", cpu.name, "cpu"),
         ("  cores", f"{cpu.cores}{slow_cores}", "cpu.cores"),
         ("  clock", f"{cpu.clock_ghz:g} GHz, {cpu.isa}", "cpu.clock_ghz cpu.isa"),
@@ -28,14 +31,19 @@ def machine_view(machine: Machine, saved_to: Path | None = None) -> RenderableTy
             "ram ram.kind ram.speed_mts ram.channels",
         ),
     ]
+    kept_mib = ram.size_gib * 1024 - pool_mib(machine)
+    facts.append(("  kept", f"{gib(kept_mib)} GiB for the system (--ram-margin)", ""))
     for index, gpu in enumerate(machine.gpus):
         path = f"gpus.{index}"
         used = f", {gib(gpu.used_mib)} in use" if gpu.used_mib else ""
-        used += ", shared with RAM" if gpu.unified else ""
+        size = f"{gib(gpu.memory_mib)} GiB"
+        if gpu.unified:
+            carved = f" ({gib(gpu.carved_mib)} carved out)" if gpu.carved_mib else ""
+            size = f"up to {size} of the RAM{carved}"
         rates = f"{gpu.bandwidth_gbs:.0f} GB/s, {gpu.matrix_tflops:g} TFLOPS"
         facts += [
             (f"GPU {index}", f"{gpu.name} ({gpu.address or gpu.engine_name or gpu.backend})", path),
-            ("  memory", f"{gib(gpu.memory_mib)} GiB{used}", f"{path} {path}.memory_mib"),
+            ("  memory", size + used, f"{path} {path}.memory_mib"),
             ("  speed", rates, f"{path} {path}.bandwidth_gbs {path}.matrix_tflops"),
         ]
         if not gpu.unified:
@@ -50,6 +58,7 @@ def machine_view(machine: Machine, saved_to: Path | None = None) -> RenderableTy
     ]
     return Group(
         line(summary(machine), "bold"),
+        doubts(machine_warnings(machine)),
         BLANK,
         table(("", "", ""), rows, left=3),
         bullets("Notes", machine.notes),

@@ -9,13 +9,16 @@ from llamaplan.basics.sizes import GIB, short_duration, short_tokens
 from llamaplan.dialects import block_ranges
 from llamaplan.domain import HOST, Prediction, Rate
 from llamaplan.machine import summary
+from llamaplan.report.memory_rows import memory_rows
 from llamaplan.report.terminal.layout import (
     BLANK,
     bullets,
     command,
+    doubts,
     gib,
     indented,
     line,
+    other_warnings,
     section,
     speed,
     table,
@@ -45,9 +48,11 @@ def headline(result: Prediction) -> RenderableType:
         f"{short_tokens(row.depth)} deep ({result.evidence})"
     )
     if result.fits:
-        return line(f"Fits: {speeds}", "bold green")
-    short_mib = -sum(min(device.spare_mib, 0) for device in result.memory)
-    return line(f"Does not fit, by {gib(short_mib)} GiB. If it did: {speeds}", "bold red")
+        verdict = line(f"Fits: {speeds}", "bold green")
+    else:
+        short_mib = -sum(min(device.spare_mib, 0) for device in result.memory)
+        verdict = line(f"Does not fit, by {gib(short_mib)} GiB. If it did: {speeds}", "bold red")
+    return Group(verdict, doubts(result.warnings))
 
 
 def subject(result: Prediction) -> list[RenderableType]:
@@ -61,16 +66,20 @@ def subject(result: Prediction) -> list[RenderableType]:
 
 
 def commands(result: Prediction) -> list[RenderableType]:
-    remote = [
+    shell, remote = result.machine.command_shell, remote_commands(result)
+    here = [section("Then, on this host")] if remote else [BLANK]
+    return [*remote, *here, command(result.command, result.environment, shell)]
+
+
+def remote_commands(result: Prediction) -> list[RenderableType]:
+    return [
         section(f"First, on {host.address}", command(host.command))
         for host in result.remote_commands
     ]
-    here = [section("Then, on this host")] if remote else [BLANK]
-    return [*remote, *here, command(result.command, result.environment)]
 
 
 def remarks(result: Prediction) -> list[RenderableType]:
-    return [bullets("Warnings", result.warnings, "yellow"), bullets("Notes", result.notes)]
+    return [other_warnings(result.warnings), bullets("Notes", result.notes)]
 
 
 def _reasons(result: Prediction) -> RenderableType:
@@ -104,7 +113,7 @@ def _speeds(result: Prediction) -> RenderableType:
 
 def memory_section(result: Prediction) -> RenderableType:
     rows: list[list[str | Text]] = []
-    for row in result.memory:
+    for row in memory_rows(result):
         filled = min(round(_BAR_CELLS * row.total_mib / row.capacity_mib), _BAR_CELLS)
         bar = "#" * filled + "." * (_BAR_CELLS - filled)
         other_mib = row.overhead_mib + row.server_cache_mib

@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.domain import Serving
-from llamaplan.report.terminal.layout import BLANK, bullets, command, line, section
-from llamaplan.report.terminal.prediction_view import headline
+from llamaplan.report.terminal.layout import BLANK, bullets, command, doubts, line, other_warnings
+from llamaplan.report.terminal.prediction_view import headline, remote_commands
 
 _SHOWN_TUNINGS = 3  # the newest
 
@@ -21,10 +21,10 @@ def serving_view(serving: Serving, verb: str) -> RenderableType:
     return Group(
         line(f"{verb} {basis.model.label} at {serving.url} with {source}.", "bold"),
         line(f"Context {context}, {basis.build.label}", "dim"),
-        *([] if serving.tuning_id else [headline(basis)]),
-        *(section(f"First, on {r.address}", command(r.command)) for r in basis.remote_commands),
+        doubts(serving.warnings) if serving.tuning_id else headline(basis),
+        *remote_commands(basis),
         BLANK,
-        command(serving.command, serving.environment),
+        command(serving.command, serving.environment, serving.basis.machine.command_shell),
         bullets("Why a plan", [] if serving.tuning_id else why),
-        bullets("Warnings", serving.warnings, "yellow"),
+        other_warnings(serving.warnings),
     )

@@ -6,7 +6,8 @@ from llamaplan.basics.sizes import GIB
 from llamaplan.basics.text import counted
 from llamaplan.domain import Series, Sweep
 from llamaplan.machine import summary
-from llamaplan.report.terminal.layout import BLANK, bullets, line, section, table
+from llamaplan.planning.advice import machine_warnings
+from llamaplan.report.terminal.layout import BLANK, bullets, doubts, line, section, table
 from llamaplan.report.terminal.tuning_view import with_spread
 
 
@@ -23,6 +24,7 @@ def sweep_view(result: Sweep) -> RenderableType:
         line(
             f"Measured{stand_in}: mean ± sd of {counted(result.repetitions, 'repetition')}", "bold"
         ),
+        doubts(machine_warnings(result.machine)),
         line(f"{result.build.label} on {summary(result.machine)}", "dim"),
         _by_depth(first) if is_depth_sweep else Group(BLANK, _by_series(result)),
         bullets("Warnings", [*failures, *result.warnings], "yellow"),

@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import short_duration, short_tokens
 from llamaplan.domain import Point, Tuning
-from llamaplan.report.terminal.layout import gib, indented, line, section, speed, table
+from llamaplan.report.terminal.layout import doubts, gib, indented, line, section, speed, table
 from llamaplan.report.terminal.prediction_view import commands, memory_section, remarks, subject
 
 
@@ -15,6 +15,7 @@ def tuning_view(result: Tuning) -> RenderableType:
     return Group(
         line(opening + result.verdict, "bold green" if result.gain.is_real else "bold"),
         line(state, "" if result.verified else "yellow"),
+        doubts(winner.warnings),
         *subject(winner),
         *commands(winner),
         _verdict(result),

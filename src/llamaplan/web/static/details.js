@@ -40,7 +40,8 @@ function timeCard({ time_shares: shares, speed, bottleneck }) {
 }
 
 function commandCard(prediction) {
-  const { remote_commands: remotes, reasons, warnings, notes } = prediction;
+  const { remote_commands: remotes, reasons, doubts, notes } = prediction;
+  const warnings = prediction.warnings.filter((text) => !doubts.includes(text));
   const remote = ({ address }, index) => [
     html("h3", {}, `First, on ${address}`),
     commandBox(prediction.remote_command_lines[index], `Copy the command for ${address}`),

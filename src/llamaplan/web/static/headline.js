@@ -15,6 +15,7 @@ export function headline(answer, isPasted, onModel) {
       prediction && quiet(facts(prediction, isPasted)),
     ),
     html("p", { class: "quiet" }, answer.machine),
+    prediction?.doubts.map((doubt) => html("p", { class: "notice doubt" }, doubt)),
     suggested && suggestion(suggested, onModel),
     problem && html("p", { class: "notice" }, problem, " ", badge("predicted")),
     prediction && figures(prediction),

@@ -21,13 +21,15 @@ const shade = (colour, percent) => `color-mix(in srgb, ${colour} ${percent}%, va
 
 export function memoryCard(prediction) {
   const aside = `GiB at a context of ${tokens(prediction.workload.context)}`;
-  const rows = prediction.memory.map((row) => memoryRow(row, prediction));
+  const rows = prediction.shown_memory.map((row) => memoryRow(row, prediction));
   return card({ id: "memory", title: "Memory", aside, evidence: "predicted" }, rows);
 }
 
 function memoryRow(row, prediction) {
-  const colour = colourOf(row.device, prediction);
-  const { name } = prediction.devices.find(({ device }) => device === row.device);
+  // Unified memory is one pool, followed by the parts of it that have a limit of their own.
+  const own = prediction.devices.find(({ device }) => device === row.device.split(" ").at(-1));
+  const colour = colourOf(own?.device ?? "Host", prediction);
+  const name = own?.name ?? "RAM";
   const isOver = row.total_mib > row.capacity_mib;
   const share = (mib) => `${(100 * mib) / Math.max(row.total_mib, row.capacity_mib)}%`;
   const total = `${gib(row.total_mib)} of ${gib(row.capacity_mib)}`;

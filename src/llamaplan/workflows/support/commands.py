@@ -6,7 +6,7 @@ from pathlib import Path
 from llamaplan.cost import Layout
 from llamaplan.dialects import server_flags, traits_of
 from llamaplan.domain import Build, CodedWarning, Model, RemoteCommand, Warn
-from llamaplan.engine import program
+from llamaplan.engine import tool_in
 
 _SEEING_ARCHITECTURES = ("gemma3", "gemma4", "llama4", "mistral3", "qwen35", "qwen2vl", "qwen3vl")
 
@@ -16,7 +16,7 @@ def server_command(layout: Layout, model_words: tuple[str, ...] | None = None) -
     words: tuple[str, ...] = model_words or model_flags(setup.model, setup.build)
     if words[0] == "-hf" and _would_fetch_projector(layout):
         words = (*words, "--no-mmproj")
-    return _server(setup.build), *words, *server_flags(layout.settings, setup.build)
+    return *_server(setup.build), *words, *server_flags(layout.settings, setup.build)
 
 
 def _would_fetch_projector(layout: Layout) -> bool:
@@ -26,11 +26,16 @@ def _would_fetch_projector(layout: Layout) -> bool:
     return layout.setup.model.architecture.startswith(_SEEING_ARCHITECTURES) and not is_decided
 
 
-def _server(build: Build) -> str:
-    if build.folder is None:
-        return "llama-server"
-    path, on_path = program(build.folder, "llama-server"), shutil.which("llama-server")
-    return "llama-server" if on_path and Path(on_path).resolve() == path.resolve() else str(path)
+def _server(build: Build) -> tuple[str, ...]:
+    """By its bare name where the shell would find this very program."""
+    words = tool_in(build.folder, "llama-server") if build.folder else None
+    if words is None:
+        return ("llama-server",)
+    path, *subcommand = words
+    on_path = shutil.which(Path(path).stem)
+    # Windows also looks in the current folder, which PowerShell does not.
+    is_found = on_path and Path(on_path).is_absolute() and Path(on_path).samefile(path)
+    return (Path(path).stem, *subcommand) if is_found else words
 
 
 def model_flags(model: Model, build: Build) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from llamaplan.basics.text import counted
 from llamaplan.calibration.local import Predictor, calibrated
 from llamaplan.cost import Setup, resolve
 from llamaplan.domain import Build, InputError, Machine
+from llamaplan.machine.identity import keyed_gpus
 from llamaplan.store import Store
 
 MAX_CALIBRATION_RUNS = 200  # the newest
@@ -27,8 +28,10 @@ def _fitted(path: Path, machine: Machine, build: Build, ids: tuple[str, ...]) ->
     store, runs = Store(path), []
     for measurement, model in store.measurements(machine, build, MAX_CALIBRATION_RUNS):
         # Today's figures for the parts, with the memory that was free then, which --fit went by.
-        gpus = zip(machine.gpus, measurement.machine.gpus, strict=True)
-        then = replace(machine, gpus=tuple(replace(g, used_mib=old.used_mib) for g, old in gpus))
+        pairs = zip(keyed_gpus(machine), keyed_gpus(measurement.machine), strict=True)
+        used_mib = {gpu: old.used_mib for gpu, old in pairs}
+        gpus = (replace(gpu, used_mib=used_mib.get(gpu, gpu.used_mib)) for gpu in machine.gpus)
+        then = replace(machine, gpus=tuple(gpus))
         try:
             layout = resolve(Setup(model, then, build), measurement.settings)
         except InputError:  # its flags name a device that the description lacks

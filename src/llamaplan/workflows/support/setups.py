@@ -1,6 +1,7 @@
 """From what the user named to a model, a machine and a build."""
 
 import logging
+from dataclasses import replace
 from typing import NoReturn
 
 from llamaplan.basics.progress import Progress, Update, silent
@@ -8,9 +9,10 @@ from llamaplan.cost import Setup
 from llamaplan.dialects.signs import family_needed, other_family, unreadable_types
 from llamaplan.dialects.versions import newest_build
 from llamaplan.domain import Build, EngineError, InputError, Machine, Model
-from llamaplan.engine import default_folder, install_engine, list_devices, probe_build
-from llamaplan.engine.locate import has_gpu_backend
+from llamaplan.engine import default_folder, install_from_conda, list_devices, probe_build
+from llamaplan.engine.backends import why_unseen
 from llamaplan.machine import detect_machine, summary
+from llamaplan.machine.detection.detect import this_cpu_name
 from llamaplan.planning import build_warnings
 from llamaplan.store import Store
 from llamaplan.workflows.support.arguments import (
@@ -34,8 +36,13 @@ def this_machine(engine: EngineLike = None) -> Machine:
     build = given_build(engine) or installed_build()
     if build is None or build.folder is None:
         return detect_machine(None)
-    listed = list_devices(build)
-    return detect_machine([] if listed is None and not has_gpu_backend(build) else listed)
+    listing = list_devices(build)
+    return detect_machine(listing.devices, why_unseen=why_unseen(build, listing))
+
+
+def built_for_any_cpu(build: Build) -> Build:
+    """For another machine: how a local engine was compiled says nothing of the one there."""
+    return replace(build, cpu_features=None) if build.folder else build
 
 
 def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: EngineLike) -> Setup:
@@ -56,6 +63,8 @@ def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: Engi
         )
         usable = (b for b in measured if b.folder is None and needed in (None, b.family))
         build = next(usable, build or Build())
+    if not machine.is_local and build.folder and machine.cpu.name != this_cpu_name():
+        build = built_for_any_cpu(build)
     check_readable(loaded, build)
     _log.info("%s on %s, with %s", loaded.label, summary(machine), build.label)
     return Setup(loaded, machine, build, is_narrowed=not is_whole and _is_narrowed(machine, build))
@@ -71,7 +80,7 @@ def runnable_build(
                 "No llama-server is on PATH, and --no-install forbids fetching one. "
                 "Give --engine the folder of your build, or drop --no-install."
             )
-        build = probe_build(install_engine(progress))
+        build = probe_build(install_from_conda(progress))
         for text in (f"Installed conda-forge's {build.label}.", *build_warnings(build)):
             progress(Update(text, lasting=True))
     if build.folder is None:

@@ -27,7 +27,7 @@ from llamaplan.domain import (
 )
 from llamaplan.engine import EngineRunner, can_dry_run, dry_run, tools_of
 from llamaplan.engine.durations import all_probes, load_seconds, run_seconds, shorter_requests
-from llamaplan.machine import machine_key
+from llamaplan.machine import machine_keys
 from llamaplan.planning import PlanTask
 from llamaplan.store import Store, build_key, decode, digest, encode, new_id
 from llamaplan.tuning.candidates import Candidate, CandidatePool
@@ -71,12 +71,16 @@ class Job:
     text: str | None  # for the check in llama-server
 
     @property
-    def key(self) -> str:
-        """What --resume looks for. The budget and the number of runs may change in between."""
+    def keys(self) -> list[str]:
+        """What --resume looks for; a new search is stored under the first. The budget and the
+        number of runs may change in between."""
         model, machine = self.setups[0].model, self.setups[0].machine
-        subject = (model.label, model.size_bytes, machine_key(machine), self.stand_in)
         wishes = (self.flags, self.workload, self.goal, self.lowest_kv, self.baseline, self.floors)
-        return digest(subject, [build_key(setup.build) for setup in self.setups], wishes)
+        builds = [build_key(setup.build) for setup in self.setups]
+        return [
+            digest((model.label, model.size_bytes, key, self.stand_in), builds, wishes)
+            for key in machine_keys(machine)
+        ]
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,7 @@ def start_search(
     if not search_id:
         search_id = new_id()
         with saving(warnings):
-            store.start_search(search_id, job.key, encode(start))
+            store.start_search(search_id, job.keys[0], encode(start))
     engine = EngineRunner(files, job.text)
 
     def keep(key: str, layout: Layout, run: Run, is_check: bool) -> None:
@@ -153,7 +157,7 @@ def start_search(
 
 
 def _resumed(store: Store, job: Job, progress: Progress) -> tuple[str, SearchStart | None]:
-    found = store.latest_search(job.key)
+    found = next(filter(None, map(store.latest_search, job.keys)), None)
     if found is None:
         progress(
             Update("No earlier search has these options, so this one starts afresh.", lasting=True)

@@ -1,0 +1,71 @@
+"""A command as one line that a shell takes as it is pasted."""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+
+from llamaplan.domain import Shell
+
+Variables = Iterable[tuple[str, str]]
+_CMD_SPECIALS = re.compile(r'[()%!^"<>&|]')
+
+
+def shell_line(command: Sequence[str], variables: Variables = (), shell: Shell = "sh") -> str:
+    if shell == "powershell":
+        return _powershell_line(command, variables)
+    if shell == "cmd":
+        return _cmd_line(command, variables)
+    return " ".join([*(f"{k}={shlex.quote(v)}" for k, v in variables), shlex.join(command)])
+
+
+def powershell_literal(word: str) -> str:
+    """PowerShell takes typographic single quotes for plain ones, so they are doubled too."""
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+
+
+def is_mangled_by_old_powershell(word: str) -> bool:
+    """Before 7.3 it drops an empty argument, and passes quotes and a last backslash unescaped."""
+    return bool(re.search(r'\A\Z|"|\s.*\\\Z', word, re.DOTALL))
+
+
+def _powershell_line(command: Sequence[str], variables: Variables) -> str:
+    program, *arguments = map(_powershell_word, command)
+    is_delicate = any(map(is_mangled_by_old_powershell, command))
+    if is_delicate and not re.search("%", "".join(command[1:])):
+        # After --%, every version hands the rest of the line on as it stands, but for %NAME%.
+        arguments = ["--%", *map(_windows_word, command[1:])]
+    call = " ".join([f"& {program}" if program.startswith("'") else program, *arguments])
+    return "; ".join([*(f"$env:{k} = {powershell_literal(v)}" for k, v in variables), call])
+
+
+def _powershell_word(word: str) -> str:
+    """Bare, a comma would make an array, a dot or colon would part a flag, and 1e3 is a number."""
+    is_plain = re.fullmatch(r"-{0,2}[A-Za-z][A-Za-z0-9_-]*|0|[1-9][0-9]{0,8}", word)
+    return word if is_plain else powershell_literal(word)
+
+
+def _windows_word(word: str) -> str:
+    """As a Windows program splits its command line."""
+    if re.fullmatch(r"[\w.:/\\=,+@-]+", word):
+        return word
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda m: m[1] * 2 + (m[2] and '\\"'), word) + '"'
+
+
+def cmd_word(word: str, *, in_file: bool = False) -> str:
+    """Quotes guard all but % and a quote. With those, every special is escaped, quotes too."""
+    quoted = _windows_word(word)
+    escaped = _CMD_SPECIALS.sub(r"^\g<0>", quoted) if re.search('[%"]', word) else quoted
+    return escaped.replace("^%", "%%") if in_file else escaped
+
+
+def _cmd_line(command: Sequence[str], variables: Variables) -> str:
+    program, *arguments = command
+    if not re.fullmatch(r"[\w.:\\-]+", program):  # a quote cannot be in a file's name
+        program = '"' + program.replace("%", '"^%"') + '"'
+    call = " ".join([program, *map(cmd_word, arguments)])
+    return " && ".join([*(_cmd_assignment(k, v) for k, v in variables), call])
+
+
+def _cmd_assignment(name: str, value: str) -> str:
+    quoted = f'"{name}={value}"'
+    return "set " + (_CMD_SPECIALS.sub(r"^\g<0>", quoted) if re.search('[%"]', value) else quoted)
