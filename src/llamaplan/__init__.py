@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from llamaplan.workflows.calibrate import calibrate
     from llamaplan.workflows.compare import compare
     from llamaplan.workflows.convert import convert
+    from llamaplan.workflows.engines import install_engine, list_engines
     from llamaplan.workflows.evolve import evolve
     from llamaplan.workflows.export import export
     from llamaplan.workflows.history import (
@@ -81,6 +82,8 @@ __all__ = [
     "export",
     "export_measurements",
     "import_results",
+    "install_engine",
+    "list_engines",
     "list_measurements",
     "load_machine",
     "load_model",
@@ -111,6 +114,8 @@ _OTHER_HOMES = {
     "delete_measurements": "workflows.history",
     "export_measurements": "workflows.history",
     "list_measurements": "workflows.history",
+    "install_engine": "workflows.engines",
+    "list_engines": "workflows.engines",
     "load_result": "workflows.results",
     "save_result": "workflows.results",
     "this_machine": "workflows.support.setups",

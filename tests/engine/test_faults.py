@@ -22,12 +22,12 @@ from llamaplan.engine import (
     exclusive,
     exclusive_scratch,
     install,
-    install_engine,
+    install_from_conda,
     probe_build,
     server,
     transcript,
 )
-from llamaplan.engine.locate import installed_prefix
+from llamaplan.engine.locate import conda_prefix
 from llamaplan.engine.sample_text import sample_text
 from llamaplan.workflows.support.setups import setup_for_predicting
 
@@ -141,9 +141,9 @@ def test_an_install_that_was_cut_off_is_not_used_and_starts_again(monkeypatch, t
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(install, "_install", download)
     with pytest.raises(EngineError, match=r"connection reset.*run this again"):
-        install_engine(silent)
+        install_from_conda(silent)
     assert default_folder() is None
-    assert install_engine(silent) == default_folder() == installed_prefix() / "bin"
+    assert install_from_conda(silent) == default_folder() == conda_prefix() / "bin"
 
 
 def test_two_llamaplans_never_measure_at_once(monkeypatch):

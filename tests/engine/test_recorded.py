@@ -24,7 +24,7 @@ def build(request, tmp_path_factory):
 
 def test_its_features_and_devices_are_read(build):
     assert "AVX2" in build.cpu_features
-    assert not list_devices(build)
+    assert not list_devices(build).devices
 
 
 @pytest.mark.parametrize("flags", recordings.MEASURED)

@@ -186,6 +186,8 @@ class Warn(Enum):
         "slower than it should be. `llamaplan engine install` fetches llama.cpp's own release for "
         "this machine."
     )
+    ENGINE_BROKEN = "{error}"
+    TOOL_MISSING = "It has no {tool}, so {loss}. Build that target too."
     RPC_UNGUARDED = (
         "RPC has no authentication or encryption: anyone who can reach the port can run code on "
         "that host. Keep it on a network that you trust."

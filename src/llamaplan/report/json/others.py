@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from llamaplan.dialects import shell_line
 from llamaplan.domain import Machine, Measurement, Serving
+from llamaplan.engine.inventory import FoundEngine
 from llamaplan.machine import summary
 from llamaplan.planning.advice import machine_warnings
 from llamaplan.report.history_files import flags_of
@@ -25,6 +26,22 @@ def error_json(kind: str, message: str) -> Json:
 def saved_machine_json(machine: Machine, path: Path | None) -> Json:
     warnings = warnings_json(list(machine_warnings(machine)))
     return {**machine_json(machine), "saved": path and str(path), **warnings}
+
+
+def engine_json(engine: FoundEngine) -> Json:
+    return {
+        "folder": str(engine.folder),
+        "origin": engine.origin,
+        "default": engine.is_default,
+        "engine": engine.build and build_json(engine.build),
+        "backends": engine.backends,
+        "devices": engine.devices,
+        **warnings_json(engine.warnings),
+    }
+
+
+def engines_json(engines: Sequence[FoundEngine]) -> Json:
+    return {"engines": [engine_json(engine) for engine in engines]}
 
 
 def file_json(file_format: str, path: Path | None, text: str) -> Json:

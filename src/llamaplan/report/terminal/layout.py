@@ -49,13 +49,13 @@ def command(
 
 
 def bullets(title: str, texts: Sequence[str], style: str = "") -> RenderableType:
-    return section(title, _marked("-", texts, style)) if texts else Group()
+    return section(title, marked("-", texts, style)) if texts else Group()
 
 
 def doubts(warnings: Iterable[str]) -> RenderableType:
     """Those that belong right under the verdict."""
     texts, _ = beside_verdict(warnings)
-    return _marked("!", texts, "yellow") if texts else Group()
+    return marked("!", texts, "yellow") if texts else Group()
 
 
 def other_warnings(warnings: Iterable[str]) -> RenderableType:
@@ -63,7 +63,7 @@ def other_warnings(warnings: Iterable[str]) -> RenderableType:
     return bullets("Warnings", texts, "yellow")
 
 
-def _marked(mark: str, texts: Sequence[str], style: str) -> RenderableType:
+def marked(mark: str, texts: Sequence[str], style: str) -> RenderableType:
     grid = Table.grid(padding=(0, 1))
     grid.add_column()
     grid.add_column(overflow="fold")

@@ -78,10 +78,12 @@ def runnable_build(
         if not install:
             raise EngineError(
                 "No llama-server is on PATH, and --no-install forbids fetching one. "
-                "Give --engine the folder of your build, or drop --no-install."
+                "Run `llamaplan engine install`, or give --engine the folder of your build."
             )
         build = probe_build(install_from_conda(progress))
-        for text in (f"Installed conda-forge's {build.label}.", *build_warnings(build)):
+        newer = "llama.cpp's own release may be newer and faster: `llamaplan engine install`."
+        cautions = [*map(str, build_warnings(build))] or [newer]
+        for text in (f"Installed conda-forge's {build.label}.", *cautions):
             progress(Update(text, lasting=True))
     if build.folder is None:
         raise InputError(
