@@ -1,6 +1,6 @@
 """A home folder for every test, and real engines for those that need one.
 
-conda-forge's llama.cpp and the software Vulkan driver are installed once, under .cache.
+conda-forge's llama.cpp, software Vulkan driver and PowerShell are installed once, under .cache.
 LLAMAPLAN_TEST_ENGINE points at such a bin folder instead. LLAMAPLAN_TEST_RECENT and
 LLAMAPLAN_TEST_IK point at builds from source, with RPC; their tests are skipped otherwise.
 """
@@ -8,15 +8,17 @@ LLAMAPLAN_TEST_IK point at builds from source, with RPC; their tests are skipped
 import asyncio
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from llamaplan.cli.app import run
 from llamaplan.model import synthetic_model, write_stand_in
 
-PREFIX = Path(__file__).parent.parent / ".cache" / "test-engine"
+CACHE = Path(__file__).parent.parent / ".cache"
 
 settings.register_profile(
     "seeded",
@@ -44,31 +46,48 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-async def _install_engine():
+async def _install(specs, prefix):
     from rattler import VirtualPackage, install, solve
 
-    specs = ["llama.cpp ==9222 cpu*", "mesa-lavapipe"]
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
-    await install(records, target_prefix=PREFIX, show_progress=False)
-    (PREFIX / "complete").touch()
+    await install(records, target_prefix=prefix, show_progress=False)
+    (prefix / "complete").touch()
+
+
+def _from_conda_forge(name, *specs):
+    if sys.platform == "win32":
+        pytest.skip(f"the tests install no {specs[0]} on Windows")
+    try:
+        with FileLock(CACHE / f"{name}.lock"):
+            if not (CACHE / name / "complete").exists():
+                asyncio.run(_install(list(specs), CACHE / name))
+    except Exception as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"conda-forge's {specs[0]} cannot be installed here: {error}")
+    return CACHE / name / "bin"
 
 
 @pytest.fixture(scope="session")
 def engine_folder():
-    if "LLAMAPLAN_TEST_ENGINE" in os.environ:
+    if "LLAMAPLAN_TEST_ENGINE" in os.environ and sys.platform != "win32":
         return Path(os.environ["LLAMAPLAN_TEST_ENGINE"])
-    if not (PREFIX / "complete").exists():
-        try:
-            asyncio.run(_install_engine())
-        except Exception as error:
-            if os.environ.get("CI"):
-                raise
-            pytest.skip(f"conda-forge's llama.cpp cannot be installed here: {error}")
-    return PREFIX / "bin"
+    return _from_conda_forge("test-engine", "llama.cpp ==9222 cpu*", "mesa-lavapipe")
+
+
+@pytest.fixture
+def powershell(monkeypatch):
+    """Puts pwsh on PATH."""
+    folder = _from_conda_forge("test-powershell", "powershell")
+    monkeypatch.setenv("PATH", os.pathsep.join([os.environ["PATH"], str(folder)]))
+    monkeypatch.setenv("DOTNET_ROOT", str(folder.parent / "lib/dotnet"))
+    monkeypatch.setenv("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
+    monkeypatch.setenv("POWERSHELL_TELEMETRY_OPTOUT", "1")
+    monkeypatch.setenv("POWERSHELL_UPDATECHECK", "Off")
 
 
 def _built_from_source(variable):
-    if variable not in os.environ:
+    if variable not in os.environ or sys.platform == "win32":
         pytest.skip(f"{variable} does not name a folder of binaries")
     return Path(os.environ[variable])
 

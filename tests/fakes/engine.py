@@ -71,9 +71,7 @@ def _start_backends(rig, *, is_verbose):
         if backend == "CUDA":
             _say(f"  Device {index}: {name}, compute capability 8.6, VMM: yes, {size}")
         elif backend == "ROCm":
-            _say(
-                f"  Device {index}: {name}, {device['chip']} (0x1151), VMM: no, Wave Size: 32, {size}"
-            )
+            _say(f"  Device {index}: {name}, {device['chip']} (0x0), VMM: no, {size}")
         elif backend == "Vulkan":
             uma = int(device["shares_ram"])
             _say(f"ggml_vulkan: {index} = {name} (radv) | uma: {uma} | fp16: 1 | warp size: 64")

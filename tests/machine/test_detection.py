@@ -1,10 +1,12 @@
 import os
 import sys
-from types import SimpleNamespace
 
 import pytest
+from fakes.rigs import RTX_3060, RTX_3090, fake_nvml
 
 from llamaplan.machine import ListedDevice, detect_machine, load_machine, save_machine
+from llamaplan.machine.detection import detect
+from llamaplan.machine.detection.facts import HostFacts
 from llamaplan.machine.detection.other_systems import read_other_system
 
 
@@ -99,36 +101,33 @@ def test_the_engines_list_gives_the_gpus(host):
         ListedDevice("BLAS", "OpenBLAS", 0, 0),
     ]
     machine = host("AMD Ryzen 9 7950X", 2, devices=rows)
-    (gpu,) = machine.gpus
+    gpu, small = machine.gpus
     assert (gpu.engine_name, gpu.memory_mib, gpu.used_mib) == ("Vulkan0", 16000, 1000)
     assert not gpu.unified and gpu.bandwidth_gbs < 10
-    assert any("Vulkan1" in note for note in machine.notes)
+    assert small.unified and small.matrix_tflops < 2
 
 
-def test_metal_takes_its_version_from_the_cpu(host):
-    row = ListedDevice("MTL0", "Apple M3 Max", 27648, 27648)
-    (gpu,) = host("Apple M3 Max", 14, smt=1, devices=[row]).gpus
+def test_without_an_engine_a_chip_has_its_own_gpu_and_the_drivers_sizes(host, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pynvml", fake_nvml())
+    driver = "sys/class/drm/renderD128/device/mem_info"
+    files = {f"{driver}_vram_total": str(64 << 30), f"{driver}_gtt_total": str(31 << 30)}
+    machine = host("AMD RYZEN AI MAX+ 395 w/ Radeon 8060S", 16, files=files, devices=None)
+    (gpu,) = machine.gpus
+    assert (gpu.carved_mib, gpu.memory_mib) == (64 * 1024, 95 * 1024)
+    assert round(machine.ram.size_gib) == 127
+
+
+def test_metal_takes_its_version_from_the_cpu(monkeypatch):
+    monkeypatch.setattr(
+        detect, "read_host", lambda _: HostFacts("Apple M3 Max", 14, 14, 36, system="macos")
+    )
+    (gpu,) = detect_machine([ListedDevice("MTL0", "Apple M3 Max", 27648, 27648)]).gpus
     assert (gpu.name, gpu.memory_mib, gpu.unified) == ("Apple M3 Max 30-core GPU", 27648, True)
 
 
 @pytest.fixture
 def two_nvidia_cards(monkeypatch):
-    names = ["NVIDIA GeForce RTX 3060", "NVIDIA GeForce RTX 3090"]
-    driver = SimpleNamespace(
-        NVMLError=OSError,
-        NVML_CLOCK_MEM=2,
-        nvmlInit=lambda: None,
-        nvmlShutdown=lambda: None,
-        nvmlDeviceGetCount=lambda: 2,
-        nvmlDeviceGetHandleByIndex=lambda i: i,
-        nvmlDeviceGetName=lambda i: names[i],
-        nvmlDeviceGetUUID=lambda i: f"GPU-{i}abc",
-        nvmlDeviceGetMemoryInfo=lambda i: SimpleNamespace(total=(12 << i) * 2**30, free=2**33),
-        nvmlDeviceGetMemoryBusWidth=lambda i: 192 << i,
-        nvmlDeviceGetMaxClockInfo=lambda i, _: (7501, 9751)[i],
-        nvmlDeviceGetMaxPcieLinkGeneration=lambda i: 3,
-        nvmlDeviceGetCurrPcieLinkWidth=lambda i: (4, 16)[i],
-    )
+    driver = fake_nvml(RTX_3060, RTX_3090, lanes=(4, 16))
     monkeypatch.setitem(sys.modules, "pynvml", driver)
     monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -150,7 +149,7 @@ def test_the_driver_gives_a_listed_card_its_link(host, two_nvidia_cards):
         "Zork", 2, devices=[ListedDevice("CUDA0", "NVIDIA GeForce RTX 3060", 11900, 11000)]
     )
     assert [(g.name, g.link, g.used_mib) for g in machine.gpus] == [
-        ("RTX 3060", "PCIe 3.0 x4", 900)
+        ("RTX 3060", "PCIe 4.0 x4", 900)
     ]
     assert "gpus.0.link" not in machine.assumed
 

@@ -43,8 +43,7 @@ def test_a_real_shell_gets_every_word(planned, arguments, value, label):
     assert echoed(["sh", "-c", script, "sh", "own word"]) == [value, *arguments, "own word"]
 
 
-@pytest.mark.skipif(not shutil.which("pwsh"), reason="no PowerShell")
-def test_a_real_powershell_gets_every_word(planned, tmp_path):
+def test_a_real_powershell_gets_every_word(powershell, planned, tmp_path):
     arguments, path = [*AWKWARD, "two\nlines"], tmp_path / "start.ps1"
     export_to(path, running(planned, *ECHO, *arguments, SAMPLE="it's $x"))
     command = ["pwsh", "-NoProfile", "-File", path, "own word"]
@@ -91,8 +90,8 @@ def test_llama_swap_gets_every_word_or_refuses(planned, arguments):
     assert shlex.split(command) == ["server", *arguments, "--port", "${PORT}"]
 
 
-def test_llama_swap_on_windows_gets_double_quotes(planned, monkeypatch):
-    monkeypatch.setattr("sys.platform", "win32")
+def test_llama_swap_on_windows_gets_double_quotes(planned):
+    planned = replace(planned, machine=replace(planned.machine, os="windows"))
     text = export(running(planned, "server.exe", "-m", r"C:\my models\a.gguf"), "llama-swap")
     assert r'server.exe -m "C:\my models\a.gguf" --port ${PORT}' in text
 

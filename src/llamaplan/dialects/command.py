@@ -34,6 +34,8 @@ def parse_command(text: str, *, family: Family | None = None) -> Command:
     line = re.sub(r"(\$env:\w+) = ", r"\1=", line)
     found = PROGRAM.search(line)
     words = split_words(before_operator(line, found.end() if found else 0))
+    if "--%" in words:
+        raise InputError("What follows PowerShell's --% is not read. Paste the flags without it.")
     start = next((i for i, word in enumerate(words) if PROGRAM.search(word)), -1)
     if words and is_flag(words[0]):
         start, found = -1, None

@@ -29,12 +29,14 @@ def is_mangled_by_old_powershell(word: str) -> bool:
 
 
 def _powershell_line(command: Sequence[str], variables: Variables) -> str:
-    program, *arguments = map(_powershell_word, command)
-    is_delicate = any(map(is_mangled_by_old_powershell, command))
-    if is_delicate and not re.search("%", "".join(command[1:])):
-        # After --%, every version hands the rest of the line on as it stands, but for %NAME%.
-        arguments = ["--%", *map(_windows_word, command[1:])]
+    first = next((i for i, word in enumerate(command) if is_mangled_by_old_powershell(word)), 0)
+    rest = " ".join(map(_windows_word, command[first:]))
+    is_verbatim = first and not re.search("%.*%", rest)  # there, %NAME% would be a variable
+    program, *arguments = map(_powershell_word, command[:first] if is_verbatim else command)
     call = " ".join([f"& {program}" if program.startswith("'") else program, *arguments])
+    if is_verbatim:  # the one form in which 5.1 and 7 both hand a quote on
+        call += f" '--%' {powershell_literal(rest)}"
+        call = f"& {{ $PSNativeCommandArgumentPassing = 'Legacy'; {call} }}"
     return "; ".join([*(f"$env:{k} = {powershell_literal(v)}" for k, v in variables), call])
 
 

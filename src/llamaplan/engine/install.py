@@ -49,7 +49,7 @@ async def _install(prefix: Path) -> None:
 async def newest_packages(
     channels: Sequence[str], cards: Sequence[NvidiaCard]
 ) -> list["RepoDataRecord"]:
-    from rattler import VirtualPackage, solve
+    from rattler import VirtualPackage, VirtualPackageOverrides, solve
 
     # With a CUDA driver among the virtual packages, the solver prefers the newest CUDA variant.
     lowest, below = cuda_range(cards)
@@ -57,5 +57,5 @@ async def newest_packages(
         channels,
         ["llama.cpp"],
         constraints=[f"cuda-version >={lowest[0]}.{lowest[1]},<{below[0]}.{below[1]}"],
-        virtual_packages=VirtualPackage.detect(),
+        virtual_packages=VirtualPackage.detect(VirtualPackageOverrides.from_env()),
     )

@@ -85,6 +85,8 @@ def _explanations(plan: Plan) -> Iterator[tuple[str, str, str]]:
         why = "pinned RAM uploads faster" + _against(plan, "pp", "mmap", load_mode="mmap")
         yield "-lm --no-mmap --mlock", "", why
     why = "the CPU computes prompts sooner than the link can carry the weights"
+    if not any(site.device.is_card for site in layout.placement.sites):
+        why = "the CPU computes on its own weights for prompts too"
     yield "--no-op-offload -op", "", why + _against(plan, "pp", "streaming", streaming=True)
     yield "--no-host -rtr", "", "weights in RAM are repacked for the CPU's faster kernels"
     yield "-cuda", "", "experts are streamed to the GPU at smaller batches than ik would"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from llamaplan.cost import Layout, MemoryUse, Timing, memory_of
@@ -40,6 +41,14 @@ def share_warnings(plan: Plan) -> Iterator[CodedWarning]:
             tps=_generation_tps(task, better.layout),
             remedy=_remedy(machine, wanted_gib),
         )
+
+
+def task_share_warnings(task: PlanTask) -> list[CodedWarning]:
+    """For a search, which has no plan at hand."""
+    with suppress(DoesNotFitError):
+        if _sharing_gpu(task.setup.machine):
+            return list(share_warnings(best_plan(Space(task))))
+    return []
 
 
 def share_cure(task: PlanTask) -> str:

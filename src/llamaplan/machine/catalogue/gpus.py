@@ -55,6 +55,7 @@ class Card:
     host: str  # the CPU that it comes with
     host_channels: int | None
     guess: str  # why the row is no specification
+    is_rebuilt: bool  # with more memory than it is sold with, which its owner would say
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +92,8 @@ def find_card(name: str, size_gib: float | None = None) -> CardMatch | None:
 
     card, own = max(candidates, key=rank)
     spare = [word for word in _words(name) if word in _telling(words) - own]
-    sizes = {round(c.memory_mib / 1024) for c, _ in candidates if c.name == card.name}
+    sold = (c for c, _ in candidates if c.name == card.name and not c.is_rebuilt)
+    sizes = {round(c.memory_mib / 1024) for c in sold}
     return CardMatch(
         card=card,
         is_exact=_telling(own) <= words and not _MODEL_WORDS.intersection(spare),
@@ -149,4 +151,5 @@ def _card(row: CatalogueRow) -> Card:
         host=row.get("host", ""),
         host_channels=int(row["host_channels"]) if "host_channels" in row else None,
         guess=row.get("guess", ""),
+        is_rebuilt="rebuilt" in row,
     )

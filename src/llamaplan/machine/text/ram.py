@@ -25,6 +25,7 @@ _CHANNEL_WORDS |= {"two": 2, "four": 4, "octo": 8, "eight": 8, "twelve": 12}
 _DDR5_MODULE_GIB = (16, 24, 32, 48, 64, 96, 128, 256)
 _OLDER_MODULE_GIB = (8, 16, 32, 64, 128, 256)
 _DEFAULT_GIB_PER_CHANNEL = 32
+_SMALL_MODULE_GIB = 16  # a total that implies smaller modules is as likely one module's size
 _MODULES = r"(?:(?:m?r|lr|u|so-?)?dimms?|sticks?|modules?)\b"
 _WITHOUT_EFFECT = (
     r"\b(ram|memory|a|of|at|in|on|across|total|unified|system|(non-?)?ecc|reg(istered)?|(m?r|lr|u|so-?)?dimms?"
@@ -105,7 +106,16 @@ def _take_modules_and_size(phrase: Phrase) -> tuple[int | None, float | None]:
     total_gib = phrase.take_size_gib()
     if not kit:
         counted = phrase.take(rf"{COUNT}[ -]?{_MODULES}")
-        return phrase.count(counted[0], "modules") if counted else None, total_gib
+        if not counted:
+            return None, total_gib
+        modules = phrase.count(counted[0], "modules")
+        is_told = re.search(r"(?i)\b(total|in|on|across)\b", phrase.typed)
+        if total_gib and modules > 1 and total_gib / modules < _SMALL_MODULE_GIB and not is_told:
+            raise InputError(
+                f"In '{phrase.typed}', {total_gib:g}GB could be each module's size or their total. "
+                f"Write '{modules}x{total_gib:g}GB' or '{total_gib:g}GB total'."
+            )
+        return modules, total_gib
     modules = phrase.count(kit[0], "modules")
     size_gib = phrase.checked(modules * float(kit[1]), "GiB")
     if total_gib not in (None, size_gib):

@@ -113,9 +113,11 @@ def _speeds(result: Prediction) -> RenderableType:
 
 def memory_section(result: Prediction) -> RenderableType:
     rows: list[list[str | Text]] = []
-    for row in memory_rows(result):
-        filled = min(round(_BAR_CELLS * row.total_mib / row.capacity_mib), _BAR_CELLS)
-        bar = "#" * filled + "." * (_BAR_CELLS - filled)
+    shown = memory_rows(result)
+    cells = _BAR_CELLS if max(len(row.device) for row in shown) < 10 else _BAR_CELLS * 5 // 8
+    for row in shown:
+        filled = min(round(cells * row.total_mib / row.capacity_mib), cells)
+        bar = "#" * filled + "." * (cells - filled)
         other_mib = row.overhead_mib + row.server_cache_mib
         sizes = (row.weights_mib, row.context_mib, row.compute_mib, other_mib, row.total_mib)
         colour = "red" if row.spare_mib < 0 else "green"

@@ -29,6 +29,7 @@ from llamaplan.engine import EngineRunner, can_dry_run, dry_run, tools_of
 from llamaplan.engine.durations import all_probes, load_seconds, run_seconds, shorter_requests
 from llamaplan.machine import machine_keys
 from llamaplan.planning import PlanTask
+from llamaplan.planning.share import task_share_warnings
 from llamaplan.store import Store, build_key, decode, digest, encode, new_id
 from llamaplan.tuning.candidates import Candidate, CandidatePool
 from llamaplan.tuning.objective import Floor, Objective
@@ -121,6 +122,7 @@ def start_search(
             "No setting to start from fits. Lower --ctx, or take a smaller quant."
         )
     own = _own_baseline(job, pool.task, warnings)
+    warnings += task_share_warnings(pool.task)
     warnings += warn_beforehand([plan.layout for plan in pool.plans], progress)
     model = pool.task.setup.model
     if (needed_s := _LOADS_TO_CONFIRM * load_seconds(model.size_bytes)) > max(budget_s, 60):
