@@ -49,7 +49,12 @@ def test_the_json_keys_that_are_promised(llamaplan):
         (("plan", "qwen3-30b-a3x", *DESK), 2, "input", "(?i)did you mean"),
         (("plan", "gpt-oss-20b", "--ctx", "lots"), 2, "input", "not a token count"),
         (("plan", "gpt-oss-20b", "-ngl", "9"), 2, "input", "go after --"),
-        (("plan", "gpt-oss-20b", "--engine", "nowhere"), 2, "input", "No llama-server is in"),
+        (
+            ("plan", "gpt-oss-20b", "--engine", "nowhere"),
+            2,
+            "input",
+            "No llama-server or llama is in",
+        ),
         (("plan", "gpt-oss-20b", "--ctx", "4k", "--depth", "8k", *DESK), 2, "input", "Raise --ctx"),
         (("predict", "--command", "hello"), 2, "input", "No llama-server or llama-bench command"),
         (

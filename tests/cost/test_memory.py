@@ -8,6 +8,7 @@ from layouts import layout_of, machine_with, model_named
 from memory_cases import RECORD, asked_case, predicted_memory
 
 from llamaplan.cost import memory_of, resolve
+from llamaplan.cost.memory.room import firmware_mib
 from llamaplan.domain import Settings
 from llamaplan.engine import EngineRunner, dry_run, probe_build
 from llamaplan.model import (
@@ -113,7 +114,9 @@ def test_case_d_peaks_where_it_was_measured(slots):
     layout = layout_of(
         "qwen3.6-35b-a3b:UD-Q6_K", flags + r" -ot 'blk\.(1[2-9])\.ffn_.*_exps\.weight=CPU'", GPU
     )
-    assert 0.99 <= memory_of(layout).rows[0].total_mib / 23468 <= 1.03
+    row = memory_of(layout).rows[0]
+    assert 0.99 <= (row.total_mib - firmware_mib(GPU.gpus[0])) / 23468 <= 1.03  # by nvidia-smi
+    assert row.spare_mib > 0
 
 
 def test_r14_recurrent_layers_hold_no_kv_and_windows_stay_short():

@@ -1,6 +1,6 @@
 """Machines that are not here: a host's facts, a fake NVML, and a fake engine's folder.
 
-Device names and sizes are as people's listings in llama.cpp's issues show them.
+Device names and sizes are modelled on the listings that people post in llama.cpp's issues.
 """
 
 import json

@@ -6,6 +6,7 @@ import pytest
 from layouts import blocks_on, layout_of, machine_with, model_named
 
 from llamaplan import Workload, plan, predict
+from llamaplan.cost.memory.room import firmware_mib
 from llamaplan.domain import Tensor
 from llamaplan.model import synthetic_model, write_stand_in
 
@@ -138,7 +139,9 @@ def test_r11_default_threads_on_a_hybrid_cpu_without_smt():
 
 def test_r12_a_nearly_full_gpu_is_warned_of_and_never_planned():
     spare = predict(QWEN, "-c 32k -ngl 99 -fit off", machine=ONE).memory[0].spare_mib
-    tight = replace(ONE, gpus=(replace(ONE.gpus[0], used_mib=spare - 50),))
+    tight = replace(
+        ONE, gpus=(replace(ONE.gpus[0], used_mib=firmware_mib(ONE.gpus[0]) + spare - 50),)
+    )
     assert "spill into RAM" in warnings_of(QWEN, "-c 32k -ngl 99 -fit off", tight)
     assert plan(QWEN, machine=tight).memory[0].spare_mib >= 512
 

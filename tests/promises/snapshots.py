@@ -77,6 +77,7 @@ def answer(verb, question):
     except llamaplan.LlamaplanError as error:
         return {"error": {"kind": error.kind, "message": str(error)}}
     found = json.loads(json.dumps(llamaplan.to_json(result)), parse_float=_six_digits)
+    del found["command_line"]  # it only repeats the command
     alike = groupby(found["blocks"], lambda block: [block["device"], *block["expert_devices"]])
     return found | {"blocks": [[len(list(blocks)), *devices] for devices, blocks in alike]}
 

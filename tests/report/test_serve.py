@@ -14,7 +14,7 @@ from llamaplan.workflows.plan import plan
 from llamaplan.workflows.results import save_result
 from llamaplan.workflows.serve import serve
 
-MACHINE = replace(describe_machine(cpu="7950X", ram="64GB", gpus=["RTX 3060"]), is_local=True)
+MACHINE = replace(describe_machine(cpu="7950X", ram="64GB", gpus=["RTX 3060 12GB"]), is_local=True)
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def with_vram_used(mib):
     [
         ({"number": 9300}, "stale: it ran on llama.cpp b9222, and the engine is now llama.cpp b93"),
         ({"machine": describe_machine(cores=8, base=MACHINE)}, "stale: the machine has changed"),
-        ({"machine": with_vram_used(12000)}, "stale: CUDA0 has 12,000 MiB less free VRAM"),
+        ({"machine": with_vram_used(12000)}, "stale: CUDA0 has 11,620 MiB less free VRAM"),
         ({"workload": Workload(context=8192)}, "not used: it is for a context of 4k"),
         ({"flags": "-t 7"}, "not used: your flags change its threads"),
     ],

@@ -219,4 +219,4 @@ def test_conda_takes_the_newest_version_with_a_cuda_for_the_card(
     monkeypatch.setenv("CONDA_OVERRIDE_CUDA", "13.0")
     records = asyncio.run(newest_packages([tmp_path.as_uri()], cards))
     (engine,) = (record for record in records if record.name.normalized == "llama.cpp")
-    assert (str(engine.version), engine.build) == ("10500", build)
+    assert (str(engine.version), str(engine.build)) == ("10500", build)

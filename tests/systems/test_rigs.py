@@ -10,6 +10,7 @@ from llamaplan import this_machine
 from llamaplan.engine.process import run
 from llamaplan.machine import machine_key
 from llamaplan.machine.detection.facts import AmdMemory
+from llamaplan.model.stand_ins import writing
 
 WORK = ("--ctx", "16k", "--prompt", "1024", "--output", "16", "--depth", "1024")
 MAC = host("Apple M4 Max", 16, 64, threads_per_core=1, efficiency_cores=4, system="macos")
@@ -18,15 +19,17 @@ HALO = "AMD RYZEN AI MAX+ 395 w/ Radeon 8060S"
 
 
 @pytest.fixture
-def plan_and_tune(llamaplan, big_file):
+def plan_and_tune(llamaplan, big_file, monkeypatch):
     """The plan, once its command has loaded and a tuning has ended with one that serves."""
+    monkeypatch.setattr(writing, "_fill", lambda *_: pytest.fail("a large file is being written"))
 
     def call(engine):
         status, plan = llamaplan("plan", big_file, "--engine", engine, *WORK)
         assert status == 0, plan
         assert "The engine's dry run confirms that this fits." in plan["notes"]
         assert loads(plan["command"])
-        status, tuned = llamaplan("tune", big_file, "--engine", engine, *WORK, "--runs", 3)
+        search = ("--runs", 3, "--budget", "10h")  # with less, it would search on a filled slice
+        status, tuned = llamaplan("tune", big_file, "--engine", engine, *WORK, *search)
         assert (status, tuned.get("verified")) == (0, True), tuned
         assert {trial["outcome"] for trial in tuned["trials"]} == {"ok"}, tuned["trials"]
         assert not [call for call in calls_to(engine) if is_running(call["pid"])]
@@ -139,7 +142,8 @@ def test_a_mac_splits_without_mmap_and_hears_of_its_limit(rig, plan_and_tune, ll
         assert any("sysctl iogpu.wired_limit_mb=" in text for text in result["warnings"])
     mapped = [word for word in plan["command"] if word not in ("-lm", "none")]
     _, predicted = llamaplan("predict", big_file, "--engine", engine, "--", *mapped[3:])
-    assert loads(mapped) == predicted["fits"]
+    assert not loads(mapped) and not predicted["fits"]
+    assert "metal_maps_file" in predicted["warning_codes"]
 
 
 def strix_halo(system, backend, carved_gib):

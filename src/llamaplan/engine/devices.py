@@ -32,6 +32,8 @@ class Listing:
 
 
 def list_devices(build: Build) -> Listing:
+    if not build.server_options:  # never probed, so the driver must tell
+        return Listing(None)
     if "--list-devices" not in build.server_options:
         return _from_start_up(build)
     listed = run([*tool(build, "llama-server"), "--list-devices"], limit_s=PROBE_LIMIT_S)

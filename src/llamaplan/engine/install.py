@@ -55,7 +55,7 @@ async def newest_packages(
     lowest, below = cuda_range(cards)
     return await solve(
         channels,
-        ["llama.cpp"],
+        ["llama.cpp >=9222"],
         constraints=[f"cuda-version >={lowest[0]}.{lowest[1]},<{below[0]}.{below[1]}"],
         virtual_packages=VirtualPackage.detect(VirtualPackageOverrides.from_env()),
     )

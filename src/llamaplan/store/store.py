@@ -226,7 +226,8 @@ class Store:
     def search_runs(self, search: str) -> dict[str, Run]:
         with transaction(self.path, writing=False) as db:
             rows = db.execute(
-                "SELECT key, CAST(body AS BLOB) FROM search_runs WHERE search = ?", (search,)
+                "SELECT key, CAST(body AS BLOB) FROM search_runs WHERE search = ? ORDER BY rowid",
+                (search,),
             ).fetchall()
         runs = {}
         for key, body in rows:

@@ -41,6 +41,13 @@ class ReplayRunner:
         """Interleaved runs are evidence only together, so other rivals start afresh."""
         self._scope = digest(sorted(map(_digest, layouts)))
 
+    def earliest_recorded(self, layouts: Sequence[Layout], probes: Sequence[Probe]) -> int | None:
+        """The index of the layout whose search run was recorded first, if any was."""
+        if all(self._asked[key.rpartition("-")[0]] for key in self.recorded):
+            return None
+        keys = {f"{measuring_question(one, probes, 1)}-0": i for i, one in enumerate(layouts)}
+        return next((keys[key] for key in self.recorded if key in keys), None)
+
     def measure(
         self, layout: Layout, probes: Sequence[Probe], repetitions: int, limit_s: float
     ) -> Run:

@@ -33,6 +33,7 @@ class Scheduler:
     screening_share: float = 1.0  # its time against the runner's
     dry_run_fits: Callable[[Candidate], bool] = lambda candidate: True
     begin_comparison: Callable[[Sequence[Layout]], None] = lambda layouts: None
+    earliest_recorded: Callable[[Sequence[Layout], Sequence[Probe]], int | None] = lambda *_: None
     failure_model: FailureModel = field(default_factory=FailureModel)
     attempts: list[SearchRun] = field(default_factory=list)  # of the search
     confirmation_runs: int = 0

@@ -60,13 +60,21 @@ class Search:
                 continue
             if self.proposer and ranked and not proposed and runs % _PROPOSE_EVERY == 0:
                 proposed = [c for c in self.proposer(self) if self.scheduler.admits(c)][:1]
-            asked = proposed.pop() if proposed else self.strategy.ask()
+            asked = proposed.pop() if proposed else self._ask(probes)
             if asked is None or not self._has_room(asked, probes):
                 break
             if self._admits(asked):
                 self._try(asked, probes, may_drop=True)
             else:
                 refusals += 1
+
+    def _ask(self, probes: Sequence[Probe]) -> Candidate | None:
+        """A resumed search takes what it has run before, though other arithmetic or a later
+        release may rank the children otherwise."""
+        asked = self.strategy.ask()
+        choices = [asked, *self.strategy.bred] if asked else self.strategy.bred
+        index = self.scheduler.earliest_recorded([c.layout for c in choices], probes)
+        return asked if index is None else choices[index]
 
     def seconds_of(self, candidate: Candidate) -> Callable[[Probe], float]:
         return lambda probe: float(self.strategy.surrogate.seconds([candidate], probe)[0])

@@ -38,7 +38,7 @@ class GuidedEvolution:
         self._rng, self._sampler = random.Random(seed), np.random.default_rng(seed)
         self._tried: dict[Candidate, bool] = {}  # whether it worked
         self._runs = 0
-        self._bred: list[Candidate] = []
+        self.bred: list[Candidate] = []  # untried, the most promising first
 
     def rule_out(self, candidate: Candidate) -> None:
         self._tried.setdefault(candidate, False)
@@ -76,7 +76,7 @@ class GuidedEvolution:
         if untried := [plan for plan in self.pool.plans if plan not in self._tried]:
             return untried[0]
         archive = elites([*ranked, *self.pool.plans])
-        bred, promise = self._bred, np.zeros(0)
+        bred, promise = self.bred, np.zeros(0)
         for generation in range(_GENERATIONS):
             parents = bred[:8] + elites(bred)[:4] if generation else archive
             children = breed(self.pool, parents, self._rng, _CHILDREN)
@@ -84,7 +84,7 @@ class GuidedEvolution:
             promise = self.promise(bred, ranked[0] if ranked else None)
             order = np.argsort(-promise, kind="stable")[:_KEPT_CHILDREN]
             bred, promise = [bred[i] for i in order], promise[order]
-        self._bred = bred
+        self.bred = bred
         least = _LEAST_PROMISE if self._runs >= _LEAST_RUNS else 0
         if bred and promise[0] > least:
             return bred[0]

@@ -46,7 +46,7 @@ _BY_SHELL: dict[Shell, ExportFormat] = {"sh": "shell", "powershell": "powershell
 
 def export(
     result_or_id: Prediction | Tuning | str | None = None,
-    format: ExportFormat | None = None,
+    format: ExportFormat = "shell",
     *,
     name: str | None = None,
     existing: str = "",
@@ -54,14 +54,12 @@ def export(
 ) -> str:
     """The launcher of a plan or a tuning; by default, of the latest.
 
-    Without a format, it is a script for the shell of the result's machine.
     A llama-swap entry or a preset is merged into `existing`, the text of such a file.
     `progress` hears of whatever may keep the launcher from working.
     """
-    if format not in (None, *get_args(ExportFormat)):
+    if format not in get_args(ExportFormat):
         raise InputError(f"'{format}' is no format. Choose {', '.join(get_args(ExportFormat))}.")
     result = _result(result_or_id)
-    format = format or format_of(None, result)
     launch = launch_of(result, name)
     if format in _MERGERS:
         lines = re.sub(r"\r+\n?", "\n", existing).lstrip("\ufeff")

@@ -10,10 +10,11 @@ _SYSTEM_MIB_AND_SHARE: dict[System, tuple[float, float]] = {
     "macos": (2560, 1 / 6),
 }
 _KERNEL_SHARE = 0.02  # page tables and the like grow with the RAM
-# What an idle card lacks in the engine's list: firmware, the desktop and the engine's context.
-_IDLE_CARD_SHARE = 0.0375
-_CONTEXT_MIB, _MOST_IDLE_MIB = 300, 1024
-_WINDOWS_IDLE_MIB = 680  # more than that
+# What an idle card lacks in the engine's list: the firmware's part, and the engine's context.
+_FIRMWARE_MIB, _FIRMWARE_SHARE = 300, 0.0065
+# A context has stacks for every multiprocessor. Most of those give 1 TFLOPS for each GHz.
+_CONTEXT_MIB_A_UNIT, _MOST_UNITS, _USUAL_GHZ = 3.3, 190, 1.8
+_WINDOWS_IDLE_MIB = 680  # the desktop, and what the system holds back
 _SCRATCH_MIB = 96  # kernels and pools that a backend loads once it runs
 
 
@@ -44,7 +45,12 @@ def overhead_mib(device: Device, machine: Machine) -> float:
         return _SCRATCH_MIB
     if device.engine_name or device.unified:
         return device.used_mib + _SCRATCH_MIB
-    idle_mib = min(max(_IDLE_CARD_SHARE * device.memory_mib, _CONTEXT_MIB), _MOST_IDLE_MIB)
-    if machine.system == "windows" and not device.address:
-        idle_mib += _WINDOWS_IDLE_MIB
-    return max(idle_mib, device.used_mib + _CONTEXT_MIB) + _SCRATCH_MIB
+    units = min(device.matrix_tflops / (device.clock_ghz or _USUAL_GHZ), _MOST_UNITS)
+    is_desktop = machine.system == "windows" and not device.address
+    others_mib = max(firmware_mib(device) + is_desktop * _WINDOWS_IDLE_MIB, device.used_mib)
+    return others_mib + _CONTEXT_MIB_A_UNIT * units + _SCRATCH_MIB
+
+
+def firmware_mib(card: Device) -> float:
+    """nvidia-smi counts it as neither used nor free."""
+    return _FIRMWARE_MIB + _FIRMWARE_SHARE * card.memory_mib

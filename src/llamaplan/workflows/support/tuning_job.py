@@ -147,6 +147,7 @@ def start_search(
         pool, runner, budget_s, clock=lambda: time.monotonic() + runner.replayed_s
     )
     scheduler.begin_comparison = runner.begin_comparison
+    scheduler.earliest_recorded = runner.earliest_recorded
     scheduler.dry_run_fits = partial(_dry_run_fits, pool, files[model])
     notes = _add_screener(scheduler, files, start.probe_budget_s, scratch, progress)
     objective = Objective(pool.task, job.floors)
