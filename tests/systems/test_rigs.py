@@ -23,7 +23,7 @@ def plan_and_tune(llamaplan, big_file, monkeypatch):
     """The plan, once its command has loaded and a tuning has ended with one that serves."""
     monkeypatch.setattr(writing, "_fill", lambda *_: pytest.fail("a large file is being written"))
 
-    def call(engine):
+    def call(engine, default_outcome="ok"):
         status, plan = llamaplan("plan", big_file, "--engine", engine, *WORK)
         assert status == 0, plan
         assert "The engine's dry run confirms that this fits." in plan["notes"]
@@ -31,7 +31,9 @@ def plan_and_tune(llamaplan, big_file, monkeypatch):
         search = ("--runs", 3, "--budget", "10h")  # with less, it would search on a filled slice
         status, tuned = llamaplan("tune", big_file, "--engine", engine, *WORK, *search)
         assert (status, tuned.get("verified")) == (0, True), tuned
-        assert {trial["outcome"] for trial in tuned["trials"]} == {"ok"}, tuned["trials"]
+        outcomes = {trial["label"]: trial["outcome"] for trial in tuned["trials"]}
+        assert outcomes.pop("the engine's default", "ok") == default_outcome
+        assert set(outcomes.values()) == {"ok"}, outcomes
         assert not [call for call in calls_to(engine) if is_running(call["pid"])]
         return plan, tuned
 
@@ -136,7 +138,7 @@ def test_lanes_that_a_card_drops_at_rest_do_not_make_another_machine(rig):
 
 def test_a_mac_splits_without_mmap_and_hears_of_its_limit(rig, plan_and_tune, llamaplan, big_file):
     engine = rig(replace(MAC, ram_gib=96), [replace(METAL, total_mib=49152)], ram_gbs=250)
-    plan, tuned = plan_and_tune(engine)
+    plan, tuned = plan_and_tune(engine, "out_of_memory")  # by default it maps the whole file
     assert value_of("-lm", plan) == value_of("-lm", tuned) == "none"
     for result in (plan, tuned):
         assert any("sysctl iogpu.wired_limit_mb=" in text for text in result["warnings"])
@@ -190,7 +192,8 @@ def test_a_carve_out_is_inferred_where_the_system_does_not_tell_it(rig):
 
 def test_a_strix_halo_works_beside_a_card(rig, plan_and_tune):
     facts, gpu = strix_halo("linux", "Vulkan", 96)
-    plan, _ = plan_and_tune(rig(facts, [RTX_3090, gpu], ram_gbs=120))
+    # By default it takes the card alone, and the RAM outside the carve-out cannot hold the rest.
+    plan, _ = plan_and_tune(rig(facts, [RTX_3090, gpu], ram_gbs=120), "out_of_memory")
     assert sorted(value_of("-dev", plan).split(",")) == ["CUDA0", "Vulkan0"]
 
 
