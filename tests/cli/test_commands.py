@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from layouts import PASTES, device_of, layout_of, machine_with
+from marks import needs_posix
 
 import llamaplan as library
 from llamaplan.cli.app import run
@@ -142,6 +143,7 @@ def test_output_fits_80_columns_but_for_commands(capsys, words):
     assert "\x1b" not in "".join(lines)
 
 
+@needs_posix
 def test_a_printed_command_survives_a_shell_and_a_name_stays_text(tmp_path):
     path = write_stand_in(synthetic_model(), tmp_path / "[red]a 'b' $(c), é.gguf", filled=True)
     command = [sys.executable, "-m", "llamaplan", "plan", path, *DESK]

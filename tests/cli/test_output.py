@@ -1,13 +1,13 @@
 """Warnings' codes, secrets, the log and the progress bar."""
 
 import os
-import pty
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
 from layouts import layout_of, machine_with
+from marks import needs_posix
 
 import llamaplan as library
 from llamaplan.cli.app import run
@@ -79,6 +79,7 @@ def test_verbose_as_another_options_value_stays_that(llamaplan):
     assert llamaplan(*OVERFULL, "--command", "--verbose")[1]["command"][-1] == "--verbose"
 
 
+@needs_posix
 def test_a_terminal_gets_a_bar_whose_text_is_never_markup():
     code = """
 from llamaplan.basics.progress import Update
@@ -87,7 +88,7 @@ with progress_on_stderr() as progress:
     progress(Update("Hashing [red]a[/b]", 0.5, 90))
     progress(Update("A [/] line that stays", lasting=True))
 """
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     with os.fdopen(ours, "rb", buffering=0) as terminal, os.fdopen(theirs, "wb") as stderr:
         variables = os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"}
         subprocess.run([sys.executable, "-c", code], stderr=stderr, env=variables, check=True)

@@ -58,7 +58,7 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
 
 def test_the_readmes_terminal_output_is_real(capsys):
     readme = ROOT / "README.md"
-    assert run(examples(readme)[0]) == 0
+    assert run([*examples(readme)[0], "--shell", "sh"]) == 0
     printed = capsys.readouterr().out.splitlines()
     shown = re.findall(r"```text\n(.*?)```", readme.read_text("utf-8"), re.DOTALL)[0].splitlines()
     assert [line for line in shown if line not in printed] == []

@@ -36,14 +36,15 @@ SIZED = [
     ("glm-4.7-flash:Q8_0", "-c 8192 -np 1 -fa on"),
     ("glm-4.5-air:Q4_0", "-c 16384 -np 1 -fa on"),
 ]
-_PLAYER = """#!{python} -IS
+_PLAYER = """
 import json, os, sys
 words = [os.path.basename(word) if word.endswith(".gguf") else word for word in sys.argv[1:]]
-asked = [os.path.basename(sys.argv[0]), *words]
+asked = [{program!r}, *words]
 with open({recording!r}, encoding="utf-8") as file:
     runs = [run for run in json.load(file) if run["command"] == asked]
 if not runs:
     sys.exit(f"error: unknown argument: no such command was recorded: {{asked}}")
+sys.stdout.reconfigure(encoding="utf-8")
 print("\\n".join(runs[0]["stdout"]))
 print("\\n".join(runs[0]["stderr"]), file=sys.stderr)
 sys.exit(runs[0]["status"])
@@ -51,13 +52,12 @@ sys.exit(runs[0]["status"])
 
 
 def replayed_folder(name, folder):
+    from fakes.programs import write_program  # not on the path when this runs as a script
+
     recording = FOLDER / f"{name}.json"
     folder.mkdir()
     for program in {run["command"][0] for run in json.loads(recording.read_text("utf-8"))}:
-        (folder / program).write_text(
-            _PLAYER.format(python=sys.executable, recording=str(recording))
-        )
-        (folder / program).chmod(0o755)
+        write_program(folder, program, _PLAYER.format(program=program, recording=str(recording)))
     return folder
 
 

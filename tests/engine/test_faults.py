@@ -10,7 +10,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from fakes.programs import write_program
 from layouts import machine_with
+from marks import needs_posix
 
 from llamaplan.basics.progress import silent
 from llamaplan.cost import resolve
@@ -27,7 +29,7 @@ from llamaplan.engine import (
     server,
     transcript,
 )
-from llamaplan.engine.locate import conda_prefix
+from llamaplan.engine.locate import conda_prefix, program
 from llamaplan.engine.sample_text import sample_text
 from llamaplan.workflows.support.setups import setup_for_predicting
 
@@ -38,8 +40,7 @@ ROW = '{"n_prompt": 32, "n_gen": 0, "n_ubatch": %d, "samples_ts": [%s]}'
 def scripted(tmp_path, tiny_gguf):
     def runner_and_layout(body):
         for name in ("llama-bench", "llama-server"):
-            (tmp_path / name).write_text(f"#!{sys.executable}\nimport os, sys, time\n{body}\n")
-            (tmp_path / name).chmod(0o755)
+            write_program(tmp_path, name, f"import os, subprocess, sys, time\n{body}")
         setup = setup_for_predicting(tiny_gguf, machine_with(), "llama.cpp")
         setup = replace(setup, build=replace(setup.build, folder=tmp_path))
         return EngineRunner({setup.model: tiny_gguf}), resolve(setup, Settings(context=512))
@@ -51,8 +52,10 @@ def scripted(tmp_path, tiny_gguf):
     ("body", "outcome", "cause"),
     [
         ("time.sleep(99)", "timeout", "stopped after"),
-        ("os.abort()", "crashed", "exit status -6"),
-        ("os.kill(os.getpid(), 9)", "out_of_memory", "killed by the system"),
+        ("os.abort()", "crashed", "exit status 3" if sys.platform == "win32" else "exit status -6"),
+        pytest.param(
+            "os.kill(os.getpid(), 9)", "out_of_memory", "killed by the system", marks=needs_posix
+        ),
         ("sys.stdout.buffer.write(b'{\\xff\\x1b]0;x{\"' * 99999)", "bad_output", "no result"),
         (f"print({ROW % (512, 'NaN')!r})", "bad_output", "no result"),
         (f"print({ROW % (64, '9.5')!r})", "rejected_flag", "n_ubatch = 64, not 512"),
@@ -75,9 +78,10 @@ def test_each_failure_is_classified(scripted, body, outcome, cause):
 
 def test_a_time_out_ends_the_engines_own_children_too(scripted, tmp_path):
     note = f"open({str(tmp_path / 'pid')!r}, 'w').write(str(pid))"
-    body = f"pid = os.fork()\nif pid: {note}\ntime.sleep(99)"
+    child = "[sys.executable, '-ISc', 'import time; time.sleep(99)']"
+    body = f"pid = subprocess.Popen({child}).pid\n{note}\ntime.sleep(99)"
     runner, layout = scripted(body)
-    runner.measure(layout, [Probe("pp", 32)], 1, 2)
+    runner.measure(layout, [Probe("pp", 32)], 1, 4)
     grandchild = int((tmp_path / "pid").read_text())
     if psutil.pid_exists(grandchild):
         _, alive = psutil.wait_procs([psutil.Process(grandchild)], timeout=1)
@@ -133,7 +137,7 @@ def test_an_install_that_was_cut_off_is_not_used_and_starts_again(monkeypatch, t
     async def download(prefix):
         assert not prefix.exists()
         (prefix / "bin").mkdir(parents=True)
-        (prefix / "bin" / "llama-server").touch()
+        program(prefix / "bin", "llama-server").touch()
         if attempts.pop():
             raise OSError("connection reset")
 
@@ -179,7 +183,7 @@ def test_a_failed_run_keeps_its_command_and_its_whole_log_without_keys(scripted)
     layout = replace(layout, settings=replace(layout.settings, **secrets))
     for run in (runner.measure(layout, [Probe("pp", 32)], 1, 30), runner.verify(layout, 64, 30)):
         text = log_of(run).read_text()
-        assert re.match(r"\$ MY_AUTH=REDACTED \S+/llama-\w+ -m ", text)
+        assert re.match(r"\$ MY_AUTH=REDACTED \S+llama-\S+ -m ", text)
         assert text.index("\nfirst words\n") < 2000 < 5 * 2**20 < text.index("\nlast words\n")
         assert "hush" not in text
 

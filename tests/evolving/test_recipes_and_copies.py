@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from marks import needs_links
 
 from llamaplan.domain import InputError
 from llamaplan.evolving.changes import read_changes
@@ -41,6 +42,7 @@ def test_what_needs_a_shell_is_refused(command, cause):
         parse_recipe(command)
 
 
+@needs_links
 def test_the_source_is_refused_under_any_name(tmp_path, monkeypatch):
     source = tmp_path / "engine"
     source.mkdir()
@@ -60,6 +62,7 @@ def test_a_file_that_is_no_diff_is_refused(tmp_path):
         read_changes([], [tmp_path / "missing.patch"])
 
 
+@needs_links
 def test_nothing_in_the_copy_leads_back_to_the_checkout(tmp_path):
     source, copy = tmp_path / "engine", tmp_path / "copy"
     kept = ["CMakeLists.txt", "src/a.c", "build-docs.sh", "cmake/build-info.cmake"]

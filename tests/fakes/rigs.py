@@ -4,10 +4,11 @@ Device names and sizes are modelled on the listings that people post in llama.cp
 """
 
 import json
-import sys
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
+
+from fakes.programs import write_program
 
 from llamaplan.machine.detection.facts import HostFacts
 
@@ -46,24 +47,6 @@ def host(name, cores, ram_gib, **facts):
 
 
 DESKTOP = host("AMD Ryzen 9 9950X 16-Core Processor", 16, 91.9)
-
-
-def write_program(folder, name, code):
-    """A program that runs this Python. On Windows it is a real .exe, made as pip makes them."""
-    if sys.platform != "win32":
-        (folder / name).write_text(f"#!{sys.executable} -IS\n{code}\n", "utf-8")
-        (folder / name).chmod(0o755)
-        return folder / name
-    import io
-    import zipfile
-    from importlib.resources import files
-
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as zipped:
-        zipped.writestr("__main__.py", code)
-    launcher = files("distlib").joinpath("t64.exe").read_bytes()
-    line = f'#!"{sys.executable}" -IS\n'.encode()
-    (folder / f"{name}.exe").write_bytes(launcher + line + archive.getvalue())
-    return folder / f"{name}.exe"
 
 
 def write_engine(folder, devices=(), *, family="llama.cpp", tools=None, notes=None, **rig):

@@ -7,6 +7,7 @@ import pytest
 from gguf import GGUFReader
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from marks import needs_links
 from model_files import ARRAY, EMBEDDINGS, STRING, gguf, model_values, text, three_shards
 
 from llamaplan.domain import InputError
@@ -49,6 +50,7 @@ def test_any_shard_loads_the_whole_model_from_an_awkward_folder(tmp_path):
     assert load_model(model.spec).path == paths[0]
 
 
+@needs_links
 def test_links_of_the_hub_cache_are_not_resolved(tmp_path):
     (tmp_path / "snapshot").mkdir()
     for index, (name, data) in enumerate(three_shards("m").items()):

@@ -1,5 +1,6 @@
 import errno
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -42,7 +43,8 @@ def test_a_sparse_stand_in_reads_back_and_takes_little_disk(tmp_path):
     path = write_stand_in(model, tmp_path / "new" / "m.gguf", filled=False)
     again = load_model(path)
     assert (again.tensors, again.layers, again.label) == (model.tensors, model.layers, model.label)
-    assert path.stat().st_blocks * 512 < 2**21
+    if sys.platform != "win32":  # there, tests/systems watches the disk's free space
+        assert path.stat().st_blocks * 512 < 2**21
 
 
 def test_progress_rises_to_the_files_size(tmp_path):

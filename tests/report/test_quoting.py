@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from marks import needs_posix
 from ruamel.yaml import YAML
 
 from llamaplan.domain import Build, InputError
@@ -34,6 +35,7 @@ def echoed(command):
     return subprocess.run(command, capture_output=True, check=True).stdout.decode().split("\0")[:-1]
 
 
+@needs_posix
 @seeded
 @given(arguments=st.lists(words, max_size=5), value=words, label=words)
 @example(arguments=AWKWARD, value="a\nb 'c' $d", label="x\nexit 1")

@@ -7,6 +7,7 @@ import pytest
 
 from llamaplan.dialects import named_build
 from llamaplan.domain import InputError, Workload
+from llamaplan.engine.locate import program
 from llamaplan.engine.server import ask, free_port
 from llamaplan.machine import describe_machine
 from llamaplan.model import load_model
@@ -20,7 +21,7 @@ MACHINE = replace(describe_machine(cpu="7950X", ram="64GB", gpus=["RTX 3060 12GB
 @pytest.fixture
 def build(tmp_path):
     """Choosing runs nothing, so an empty file does for the server."""
-    (tmp_path / "llama-server").touch()
+    program(tmp_path, "llama-server").touch()
     return replace(named_build("llama.cpp@9222"), folder=tmp_path)
 
 

@@ -15,7 +15,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
-from fakes.rigs import DESKTOP, RTX_3090, fake_nvml, write_engine, write_program
+from fakes.programs import write_program
+from fakes.rigs import DESKTOP, RTX_3090, fake_nvml, write_engine
 
 from llamaplan import EngineError, describe_machine, install_engine, list_engines, plan
 from llamaplan.cli.app import run

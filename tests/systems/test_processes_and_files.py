@@ -7,7 +7,8 @@ import time
 
 import psutil
 import pytest
-from fakes.rigs import DESKTOP, RTX_3090, calls_to, write_program
+from fakes.programs import write_program
+from fakes.rigs import DESKTOP, RTX_3090, calls_to
 
 from llamaplan import this_machine
 from llamaplan.engine import process

@@ -8,7 +8,8 @@ import sys
 from dataclasses import replace
 
 import pytest
-from fakes.rigs import DESKTOP, RTX_3090, calls_to, write_program
+from fakes.programs import write_program
+from fakes.rigs import DESKTOP, RTX_3090, calls_to
 
 from llamaplan import describe_machine, plan
 from llamaplan.cli.app import run

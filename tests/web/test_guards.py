@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -84,8 +84,10 @@ def test_no_request_starts_reads_or_stores_anything(given, tmp_path, home, monke
     with (
         serving(read_inputs(engine=Build(folder=engine))) as address,
         httpx.Client(base_url=f"{address}api/", timeout=60, trust_env=False) as api,
-        server_events() as events,
+        ExitStack() as stack,
     ):
+        api.get("nothing")  # on Windows, an event loop connects to itself as it starts
+        events = stack.enter_context(server_events())
         answers = [api.post("answer", json=small | fields) for fields in answered]
         refusals = [api.post("answer", json=small | fields) for fields in refused]
         refusals.append(api.get("quants", params={"model": str(tmp_path)}))
