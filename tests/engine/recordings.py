@@ -39,7 +39,7 @@ SIZED = [
 _PLAYER = """
 import json, os, sys
 words = [os.path.basename(word) if word.endswith(".gguf") else word for word in sys.argv[1:]]
-asked = [{program!r}, *words]
+asked = [{program!r}, *("/dev/null" if word == os.devnull else word for word in words)]
 with open({recording!r}, encoding="utf-8") as file:
     runs = [run for run in json.load(file) if run["command"] == asked]
 if not runs:

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import httpx
 import pytest
@@ -75,6 +76,8 @@ def tuned(given):
 
 @pytest.fixture(scope="module")  # Playwright holds the thread's event loop while it lives
 def browser():
+    if sys.platform == "win32":
+        pytest.skip("the page is tested in Linux's Chromium")
     if CHROMIUM is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("No chromium is on PATH.")
     expect.set_options(timeout=PATIENCE_MS)
