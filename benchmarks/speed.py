@@ -26,7 +26,7 @@ from llamaplan import describe_machine, load_model, plan
 from llamaplan.cost import Setup, Timing, memory_of, resolve, shipped
 from llamaplan.dialects import parse_command
 from llamaplan.domain import Build, Override, Probe
-from llamaplan.importing import read_results
+from llamaplan.importing import MAX_IMPORT_BYTES, read_results
 from llamaplan.model import synthetic_model, write_stand_in
 
 PARTS = {
@@ -42,6 +42,19 @@ OPTIONS = [
     *(w for g in PARTS["gpus"] for w in ("--gpu", g)),
 ]
 CAP_BYTES = 300 * 10**6
+# Repeated, each of these opens something that the reader of results looks for and never closes it.
+SCRAPS = [
+    '{"a":[',
+    '{\\"',
+    "pp1 ",
+    "1 ",
+    " ",
+    "| --- ",
+    "llama-bench ",
+    "eval time = ",
+    "t/s,",
+    "'a",
+]
 # The kernel's own peak for a child includes what its parent held when it forked.
 REPORTING_PEAK = (
     "import atexit, sys; from llamaplan.cli import main;"
@@ -102,6 +115,14 @@ def growths(folder, machine):
         for n in (200, 2000)
     ]
     growth("rows, importing", *(lambda text=text: read_results(text) for text in tables))
+    lines = [
+        ['{"avg_ts" ' + scrap * (size // len(scrap)) + "x" for scrap in SCRAPS]
+        for size in (20_000, 200_000)
+    ]
+    growth(
+        "length of awkward lines, importing",
+        *(lambda texts=texts: [read_results(text) for text in texts] for texts in lines),
+    )
 
 
 def refusals(folder):
@@ -110,19 +131,35 @@ def refusals(folder):
         os.truncate(folder / name, max(size, len(start)))
         return folder / name
 
-    def gguf(tensors, value):
-        return b"GGUF" + struct.pack("<IQQQ", 3, tensors, 1, 1) + b"k" + value
+    def gguf(tensors, value, keys=1):
+        return b"GGUF" + struct.pack("<IQQQ", 3, tensors, keys, 1) + b"k" + value
 
+    strings = struct.pack("<IIQ", 9, 8, 4_000_000) + bytes(8 * 4_000_000)
+    late_fault = strings + struct.pack("<QcIQ", 1, b"l", 8, 2**30)
+    too_many = {
+        "lines": b"a\n",
+        "cells": b"|",
+        "rows": b"| tg128 | 1.00 |\n",
+        "records": b'{"avg_ts": 1}',
+    }
     model = ("predict", "gpt-oss-20b", *OPTIONS)
     cases = {
         "tensor count": ("plan", file("a", gguf(2**40, b""), 2**31)),
         "string length": ("plan", file("b", gguf(1, struct.pack("<IQ", 8, 2**30)), 2**31)),
+        "string length, after 4 million strings": ("plan", file("f", gguf(0, late_fault, keys=2))),
         "array length": ("plan", file("c", gguf(1, struct.pack("<IIQ", 9, 8, 2**27)), 2**31)),
         "nesting": (
             "plan",
             file("d", gguf(1, struct.pack("<I", 9) + struct.pack("<IQ", 9, 1) * 10**5)),
         ),
         "import size": ("import", file("e", b"| test |", 2**31), "--model", "gpt-oss-20b"),
+        **{
+            f"import {name}": (
+                *("import", file(name, unit * (MAX_IMPORT_BYTES // len(unit)))),
+                *("--model", "gpt-oss-20b"),
+            )
+            for name, unit in too_many.items()
+        },
         "devices": ("plan", "gpt-oss-20b", "--gpu", "100000x RTX 3090"),
         "context": (*model, "--ctx", "999999m"),
         "regex cost": (*model, "--", "-ot", "(.*.*)*(.*.*)*(.|.|.)*[0-9]{9}=CPU"),
