@@ -1,6 +1,7 @@
 import json
 import random
 from dataclasses import replace
+from statistics import median
 
 import pytest
 from engine_parts import rpc_server, vulkan_variables
@@ -97,15 +98,21 @@ def test_our_fit_chooses_what_the_engines_does(room_mib, engine_folder, tmp_path
         monkeypatch.setenv(name, value)
     shape = synthetic_model(blocks=8, embedding_length=1024, expert_count=32, expert_length=1024)
     model = load_model(write_stand_in(shape, tmp_path / "sparse.gguf", filled=False))
-    setup = setup_for_running(model, None, engine_folder)
-    (gpu,) = setup.machine.gpus
-    margin = int(gpu.memory_mib - gpu.used_mib - room_mib)
-    settings = Settings(context=1024, slots=1, ubatch=64, fit_margin_mib=(margin,))
-    theirs = memory_of(EngineRunner({model: model.path}).resolve(setup, settings)).rows[0]
-    # Ours also keeps room for scratch memory. The software GPU's free memory moves all the time.
-    ours = memory_of(resolve(setup, replace(settings, fit_margin_mib=(margin - 96,)))).gpus[0]
-    assert 0 < theirs.weights_mib < model.size_bytes / 2**20 - 100
-    assert ours.weights_mib == pytest.approx(theirs.weights_mib, abs=105)
+
+    def weights_mib():
+        setup = setup_for_running(model, None, engine_folder)
+        (gpu,) = setup.machine.gpus
+        margin = int(gpu.memory_mib - gpu.used_mib - room_mib)
+        settings = Settings(context=1024, slots=1, ubatch=64, fit_margin_mib=(margin,))
+        theirs = memory_of(EngineRunner({model: model.path}).resolve(setup, settings)).rows[0]
+        # Ours also keeps room for scratch memory.
+        ours = memory_of(resolve(setup, replace(settings, fit_margin_mib=(margin - 96,)))).gpus[0]
+        return ours.weights_mib, theirs.weights_mib
+
+    # The software GPU's free memory is the host's, which other programs move between two readings.
+    ours_mib, theirs_mib = map(median, zip(*(weights_mib() for _ in range(7)), strict=True))
+    assert 0 < theirs_mib < model.size_bytes / 2**20 - 100
+    assert ours_mib == pytest.approx(theirs_mib, abs=105)
 
 
 @pytest.mark.parametrize("slots", ["-np 1", ""])

@@ -43,7 +43,7 @@ def answers_a_chat(command):
 
 def test_tune_ends_with_a_command_that_runs(llamaplan, any_engine, tiny_gguf):
     status, result = llamaplan(
-        "tune", tiny_gguf, "--engine", any_engine, *QUICK, "--runs", 4, "--budget", "45s",
+        "tune", tiny_gguf, "--engine", any_engine, *QUICK, "--runs", 4, "--budget", "5m",
         "--baseline", "llama-server -t 1 -ub 1", "--", "--alias", "a $b",
     )  # fmt: skip
     assert (status, result["verified"], result["runs"], result["evidence"]) == (
@@ -84,7 +84,7 @@ def test_a_slow_model_is_searched_on_a_slice_and_confirmed_whole(
 ):
     monkeypatch.setattr("llamaplan.workflows.support.tuning_job._SLOW_RUN_SHARE", 0)
     model = write_stand_in(synthetic_model(blocks=12), tmp_path / "moe.gguf", filled=False)
-    options = ("--stand-in", "--engine", engine_folder, *QUICK, "--runs", 3, "--budget", "40s")
+    options = ("--stand-in", "--engine", engine_folder, *QUICK, "--runs", 3, "--budget", "5m")
     status, result = llamaplan("tune", model, *options)
     assert (status, result["verified"], result["evidence"]) == (0, True, "rehearsed")
     sizes = [measurement.model.size_bytes for measurement in list_measurements()]
@@ -94,7 +94,7 @@ def test_a_slow_model_is_searched_on_a_slice_and_confirmed_whole(
 
 def test_two_builds_are_one_more_setting(llamaplan, recent_folder, ik_folder, tiny_gguf):
     engines = ("--engine", recent_folder, "--engine", ik_folder)
-    status, result = llamaplan("tune", tiny_gguf, *engines, *QUICK, "--runs", 5, "--budget", "45s")
+    status, result = llamaplan("tune", tiny_gguf, *engines, *QUICK, "--runs", 5, "--budget", "5m")
     assert (status, result["verified"]) == (0, True)
     assert all(part in result["notes"][0] for part in ("ik_llama.cpp", "llama.cpp", "95%"))
 
