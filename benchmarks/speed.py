@@ -17,6 +17,8 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 
+from awkward_lines import UNITS, awkward_line
+
 from llamaplan import import_results
 from llamaplan.store import Store
 
@@ -42,19 +44,6 @@ OPTIONS = [
     *(w for g in PARTS["gpus"] for w in ("--gpu", g)),
 ]
 CAP_BYTES = 300 * 10**6
-# Repeated, each of these opens something that the reader of results looks for and never closes it.
-SCRAPS = [
-    '{"a":[',
-    '{\\"',
-    "pp1 ",
-    "1 ",
-    " ",
-    "| --- ",
-    "llama-bench ",
-    "eval time = ",
-    "t/s,",
-    "'a",
-]
 # The kernel's own peak for a child includes what its parent held when it forked.
 REPORTING_PEAK = (
     "import atexit, sys; from llamaplan.cli import main;"
@@ -115,10 +104,7 @@ def growths(folder, machine):
         for n in (200, 2000)
     ]
     growth("rows, importing", *(lambda text=text: read_results(text) for text in tables))
-    lines = [
-        ['{"avg_ts" ' + scrap * (size // len(scrap)) + "x" for scrap in SCRAPS]
-        for size in (20_000, 200_000)
-    ]
+    lines = [[awkward_line(unit, length) for unit in UNITS] for length in (20_000, 200_000)]
     growth(
         "length of awkward lines, importing",
         *(lambda texts=texts: [read_results(text) for text in texts] for texts in lines),
@@ -134,14 +120,12 @@ def refusals(folder):
     def gguf(tensors, value, keys=1):
         return b"GGUF" + struct.pack("<IQQQ", 3, tensors, keys, 1) + b"k" + value
 
+    def importing_repeated(unit):
+        path = file(unit.hex(), unit * (MAX_IMPORT_BYTES // len(unit)))
+        return "import", path, "--model", "gpt-oss-20b"
+
     strings = struct.pack("<IIQ", 9, 8, 4_000_000) + bytes(8 * 4_000_000)
     late_fault = strings + struct.pack("<QcIQ", 1, b"l", 8, 2**30)
-    too_many = {
-        "lines": b"a\n",
-        "cells": b"|",
-        "rows": b"| tg128 | 1.00 |\n",
-        "records": b'{"avg_ts": 1}',
-    }
     model = ("predict", "gpt-oss-20b", *OPTIONS)
     cases = {
         "tensor count": ("plan", file("a", gguf(2**40, b""), 2**31)),
@@ -153,13 +137,11 @@ def refusals(folder):
             file("d", gguf(1, struct.pack("<I", 9) + struct.pack("<IQ", 9, 1) * 10**5)),
         ),
         "import size": ("import", file("e", b"| test |", 2**31), "--model", "gpt-oss-20b"),
-        **{
-            f"import {name}": (
-                *("import", file(name, unit * (MAX_IMPORT_BYTES // len(unit)))),
-                *("--model", "gpt-oss-20b"),
-            )
-            for name, unit in too_many.items()
-        },
+        "import lines": importing_repeated(b"a\n"),
+        "import blank lines": importing_repeated(b"\n"),
+        "import cells": importing_repeated(b"|"),
+        "import rows": importing_repeated(b"| tg128 | 1.00 |\n"),
+        "import records": importing_repeated(b'{"avg_ts": 1}'),
         "devices": ("plan", "gpt-oss-20b", "--gpu", "100000x RTX 3090"),
         "context": (*model, "--ctx", "999999m"),
         "regex cost": (*model, "--", "-ot", "(.*.*)*(.*.*)*(.|.|.)*[0-9]{9}=CPU"),

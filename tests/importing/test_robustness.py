@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+from awkward_lines import UNITS, awkward_line
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -140,10 +141,7 @@ def test_too_much_is_refused(unit):
         read_results(text)
 
 
-@pytest.mark.parametrize(
-    "unit",
-    ['{"a":[', '{\\"', "pp1 ", "1 ", " ", "| --- ", "llama-bench ", "eval time = ", "t/s,", "'a"],
-)
+@pytest.mark.parametrize("unit", UNITS)
 def test_a_long_awkward_line_gives_no_rows(unit):
-    reading = read_results('{"avg_ts" ' + unit * (200_000 // len(unit)) + "x")
+    reading = read_results(awkward_line(unit, 200_000))
     assert not reading.series
