@@ -6,8 +6,10 @@ LLAMAPLAN_TEST_IK point at builds from source, with RPC; their tests are skipped
 """
 
 import asyncio
+import importlib
 import json
 import os
+import pkgutil
 import sys
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+import llamaplan as package
 from llamaplan.cli.app import run
 from llamaplan.model import synthetic_model, write_stand_in
 
@@ -28,6 +31,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws literals from the modules that are loaded. With all of them loaded first,
+# a test's examples do not depend on which tests its process ran before.
+for module in pkgutil.walk_packages(package.__path__, "llamaplan."):
+    is_for_another_system = "windows" in module.name and sys.platform != "win32"
+    if module.name != "llamaplan.__main__" and not is_for_another_system:
+        importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -31,6 +31,10 @@ def running(planned, *command, **variables):
     return replace(planned, command=command, environment=tuple(variables.items()))
 
 
+def is_no_address(word):
+    return word.partition("=")[0] not in ("--host", "--port")
+
+
 def echoed(command):
     return subprocess.run(command, capture_output=True, check=True).stdout.decode().split("\0")[:-1]
 
@@ -77,8 +81,14 @@ def test_systemd_reads_every_word(planned, tmp_path):
     assert read == ["/bin/sh", *(word.replace("$", "$$") for word in arguments)]
 
 
+def test_llama_swap_chooses_the_address_itself(planned):
+    served = running(planned, "server", "--host", "0.0.0.0", "--jinja", "--port=9000")
+    command = YAML(typ="safe").load(export(served, "llama-swap", name="m"))["models"]["m"]["cmd"]
+    assert shlex.split(command) == ["server", "--jinja", "--port", "${PORT}"]
+
+
 @seeded
-@given(arguments=st.lists(words, max_size=5))
+@given(arguments=st.lists(words.filter(is_no_address), max_size=5))
 @example(arguments=AWKWARD)
 def test_llama_swap_gets_every_word_or_refuses(planned, arguments):
     try:
