@@ -1,6 +1,6 @@
 """The inputs of the cost model, and the engine's defaults filled in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 
@@ -27,6 +27,8 @@ class Setup:
     draft: Model | None = None
     # The engine would find more cores or GPUs here than `machine` lets it use.
     is_narrowed: bool = False
+    # Sized as llama-bench and llama-fit-params allocate: logits for every token, and no drafts.
+    is_bench: bool = False
 
     @cached_property
     def traits(self) -> Traits:
@@ -64,6 +66,10 @@ class Layout:
         sizes = [sum(cache.size_bytes for cache in caches) for caches in self.caches]
         return np.array(sizes, dtype=float).take(table_of(self.setup.model).layer_kind)
 
+    def as_bench(self) -> "Layout":
+        """The same tensors in the same places, in a bench tool or the dry run."""
+        return replace(self, setup=replace(self.setup, is_bench=True, draft=None, projector_mib=0))
+
     def is_cache_elsewhere(self, place: int) -> bool:
         return not self.settings.kv_offload and place != self.placement.host
 
@@ -90,6 +96,12 @@ class Layout:
     @cached_property
     def micro_batch(self) -> int:
         return min(self.settings.micro_batch, self.placement.context)
+
+    @cached_property
+    def reserved_outputs(self) -> int:
+        """The tokens of a micro-batch that have room for logits."""
+        is_capped = self.traits.has("caps_logits") and not self.setup.is_bench
+        return min(self.slots, self.micro_batch) if is_capped else self.micro_batch
 
     @cached_property
     def lacks_gpu_attention_kernel(self) -> bool:

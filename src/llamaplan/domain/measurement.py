@@ -19,9 +19,13 @@ Source = Literal["bench", "tune", "calibrate", "rehearse", "import"]
 @dataclass(frozen=True, slots=True)
 class Point:
     probe: Probe
-    tps: float
+    tps: float  # of one sequence
     samples_tps: tuple[float, ...] = ()
     reported_sd_tps: float | None = None  # from a table that gives no samples
+
+    @property
+    def total_tps(self) -> float:
+        return self.tps * self.probe.sequences
 
     @property
     def sd_tps(self) -> float | None:

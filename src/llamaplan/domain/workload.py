@@ -9,6 +9,7 @@ from llamaplan.domain.tokens import token_count, token_counts
 WorkloadKind = Literal["chat", "agent", "document"]
 Goal = Literal["request", "pp", "tg", "context"]
 Test = Literal["pp", "tg"]
+MAX_USERS = 256  # the engines' limit on slots
 
 # Prompt, output and depth in tokens.
 PRESETS: dict[WorkloadKind, tuple[int, int, int]] = {
@@ -25,11 +26,14 @@ class Probe:
     test: Test
     tokens: int
     depth: int = 0
+    sequences: int = 1  # conversations that do this at once, each with its own tokens and depth
 
     @property
     def label(self) -> str:
         """As llama-bench writes it."""
-        return f"{self.test}{self.tokens}" + (f" @ d{self.depth}" if self.depth else "")
+        depth = f" @ d{self.depth}" if self.depth else ""
+        users = f", {self.sequences} users" if self.sequences > 1 else ""
+        return f"{self.test}{self.tokens}{depth}{users}"
 
 
 @dataclass(frozen=True, slots=True)

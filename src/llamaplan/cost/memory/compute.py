@@ -89,7 +89,8 @@ def _buffer_bytes(
     if role & _MIXER or is_host:
         size += _mask_bytes(layout, caches) * _HOLES
     if role & _OUTPUT:
-        logits = token_bytes * (model.vocab_size + model.embedding_length * (2 if is_host else 1))
+        values = model.vocab_size + model.embedding_length * (2 if is_host else 1)
+        logits = F32_BYTES * layout.reserved_outputs * values
         size = max(size, logits + min(size, logits * _HOLES_BESIDE_LOGITS))
     return size
 
