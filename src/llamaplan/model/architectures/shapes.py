@@ -197,7 +197,8 @@ def _gpt_oss(plan: Blueprint, block: int) -> Shapes:
 
 
 def _hybrid_qwen(plan: Blueprint, block: int) -> Shapes:
-    if (block + 1) % plan.metadata.required("full_attention_interval"):
+    is_mtp = block >= plan.metadata.main_blocks
+    if (block + 1) % plan.metadata.required("full_attention_interval") and not is_mtp:
         parts = _gated_delta_net(plan)
     else:  # Q is twice as wide, because it carries an output gate
         parts = _attention(plan, qk_norm=True)

@@ -14,6 +14,7 @@ from llamaplan.model.metadata import Metadata
 from llamaplan.model.quants.quantize import FileFacts
 from llamaplan.model.tables import DATA_FOLDER, read_table
 
+MTP_SUFFIX = "-mtp"  # of a relative that is the same model with its MTP block
 _UNIT_BYTES = {"bytes": 1, "GB": 10**9, "GiB": 2**30}
 _HEADER_BYTES_PER_TOKEN = 42  # a header is nearly all vocabulary and merges
 _NOISE_WORDS = re.compile(r"(?<![a-z0-9])(instruct|it|chat|gguf|hf|meta|v0\.1)(?![a-z0-9])")
@@ -28,6 +29,7 @@ class CatalogueEntry:
     files: tuple[FileFacts, ...]
     downloads: Mapping[str, str]  # the repo that holds each quant
     shapes_from: str | None = None  # for a relative, the entry that it borrows from
+    adds_mtp_block: bool = False  # to `plan` and `files`, which are those of the plain release
 
 
 @cache
@@ -78,6 +80,10 @@ def find_entry(typed: str) -> CatalogueEntry:
     )
 
 
+def is_in_catalogue(name: str) -> bool:
+    return _key(name) in _index()
+
+
 def _table(name: str) -> dict[str, Any]:
     return read_table(f"models/{name}.toml")
 
@@ -100,6 +106,7 @@ def _relative(entry: CatalogueEntry, name: str, differences: Mapping[str, Any]) 
     values["context_length"] = differences.get("context_length", values["context_length"])
     first_repo = next(iter(entry.downloads.values()), None)
     usual = [quant for quant, repo in entry.downloads.items() if repo == first_repo]
+    usual = differences.get("quants", "").split() or usual
     return replace(
         entry,
         name=name,
@@ -107,6 +114,7 @@ def _relative(entry: CatalogueEntry, name: str, differences: Mapping[str, Any]) 
         downloads=dict.fromkeys(usual, differences["repo"]) if "repo" in differences else {},
         files=_files(_table(entry.name), name),
         shapes_from=entry.name,
+        adds_mtp_block=name.endswith(MTP_SUFFIX),
     )
 
 

@@ -6,7 +6,15 @@ from functools import lru_cache
 
 from llamaplan.basics.sizes import GIB
 from llamaplan.domain import Model, Warn
-from llamaplan.model.catalogue.entries import CatalogueEntry, find_entry, own_entry, own_names
+from llamaplan.model.catalogue.entries import (
+    MTP_SUFFIX,
+    CatalogueEntry,
+    find_entry,
+    is_in_catalogue,
+    own_entry,
+    own_names,
+)
+from llamaplan.model.catalogue.mtp import with_mtp_block
 from llamaplan.model.quants.names import match_quant, resolve_quant, standard_name, standard_quants
 from llamaplan.model.quants.quantize import FileFacts, MlaForm, quantized_model, with_layout
 
@@ -24,9 +32,16 @@ def load_from_catalogue(name: str, typed_quant: str | None) -> Model:
     quant = resolve_quant(typed_quant or entry.default_quant, _quants(entry), entry.name)
     model = _model(entry, _usual_file(entry, quant))
     warnings = [] if typed_quant else [Warn.DEFAULT_QUANT(quant=quant)]
-    if entry.shapes_from:
+    if entry.shapes_from and entry.name != entry.shapes_from + MTP_SUFFIX:
         warnings.append(Warn.BORROWED_SHAPES(name=entry.name, other=entry.shapes_from))
     return replace(model, warnings=(*warnings, *model.warnings))
+
+
+def mtp_release(model: Model) -> Model | None:
+    """For a model named from the catalogue, the same quant of its release with an MTP block."""
+    name = model.name + MTP_SUFFIX
+    is_named = model.spec == model.label and model.type_source != "header"
+    return load_from_catalogue(name, model.quant) if is_named and is_in_catalogue(name) else None
 
 
 def catalogue_quants(name: str) -> list[str]:
@@ -111,6 +126,8 @@ def _usual_file(entry: CatalogueEntry, quant: str) -> FileFacts:
 
 def _model(entry: CatalogueEntry, file: FileFacts) -> Model:
     model = quantized_model(entry.plan, file, name=entry.name, spec=f"{entry.name}:{file.quant}")
+    if entry.adds_mtp_block:
+        model = with_mtp_block(model, entry.plan)
     repo = entry.downloads.get(file.quant)
     return replace(model, hf_ref=f"{repo}:{file.quant}") if repo else model
 

@@ -28,6 +28,7 @@ def slice_model(
     *,
     vocab_size: int | None = None,
     expert_count: int | None = None,
+    keeps_mtp: bool = False,
 ) -> Model:
     """The blocks, renumbered from 0. Choose them in whole, aligned periods (`layer_period`)."""
     main_blocks = model.block_count - model.mtp_blocks
@@ -42,10 +43,14 @@ def slice_model(
     for tensor in model.tensors:
         by_block.setdefault(tensor.block, []).append(tensor)
     tensors = [_outer_tensor(t, model, vocab_size, len(blocks)) for t in by_block.get(None, [])]
-    for index, block in enumerate(blocks):
+    mtp_blocks = range(main_blocks, model.block_count) if keeps_mtp else ()
+    for index, block in enumerate((*blocks, *mtp_blocks)):
         tensors += [_block_tensor(t, model, index, experts) for t in by_block.get(block, [])]
 
     values = _sliced_metadata(model, blocks, vocab_size, experts)
+    if mtp_blocks:
+        values["block_count"] = len(blocks) + len(mtp_blocks)
+        values["nextn_predict_layers"] = len(mtp_blocks)
     sliced = assemble_model(
         model.architecture,
         Metadata(values, model.name),
@@ -119,7 +124,7 @@ def _check_loadable(model: Model, blocks: Sequence[int], sliced: Model) -> None:
     is_dense = [block < metadata.count("leading_dense_block_count") for block in blocks]
     if is_dense != sorted(is_dense, reverse=True):
         raise _refusal(model, "put its dense blocks first")
-    for layer, block in zip(sliced.layers, blocks, strict=True):
+    for layer, block in zip(sliced.layers[: len(blocks)], blocks, strict=True):
         # Another kind of cache is only slower or faster; a recurrent block has other tensors.
         if (layer.cache == "recurrent") != (model.layers[block].cache == "recurrent"):
             raise _refusal(model, "choose whole periods of its recurrent and attention blocks")
