@@ -124,6 +124,9 @@ def asked_case(build, rng, name, *, cards=0, servers=(), backend=""):
     if not path.exists():
         write_stand_in(model_of(name), path, filled=False)
     flags = random_flags(rng, name, cards + len(servers))
+    if cards:  # naming them makes the server load their backend
+        names = [f"RPC{n}" for n in range(len(servers))] + [f"Hollow{n}" for n in range(cards)]
+        flags += ["-dev", ",".join(names)]
     flags = ["--rpc", ",".join(servers)] * bool(servers) + flags
     if "-md" in flags:
         write_stand_in(draft_of(name), Path("draft.gguf").absolute(), filled=False)

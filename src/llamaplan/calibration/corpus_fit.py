@@ -1,7 +1,8 @@
 """The shipped constants: fitted on the corpus, and cross-validated by machine."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import log
 
 import numpy as np
@@ -17,6 +18,7 @@ Rows = Sequence[tuple[Report, Case]]
 FOLDS = 5
 _NOISE: dict[Test, float] = {"pp": 0.18, "tg": 0.1}
 _READINGS_A_MACHINE = 2.0  # for each of pp and tg, however many points it reports
+_RATIOS_A_MACHINE, _RATIO_NOISE = 4.0, 0.07
 _INTERVAL_SHARE = 0.8
 _UNIT_SPREAD: dict[Test, float] = {"pp": 1.0, "tg": 1.0}
 
@@ -28,24 +30,35 @@ def starting_priors() -> dict[str, Prior]:
 
 def fit_rates(rows: Rows) -> dict[str, float]:
     """Each machine weighs the same, and so does each of a machine's setups."""
+    readings = [list(_readings(report, case)) for report, case in rows]
     setups = Counter(
-        (case.machine_id, test) for _, case in rows for test in {p.test for p in case.probes}
+        (case.machine_id, kind)
+        for (_, case), own in zip(rows, readings, strict=True)
+        for kind in set(map(_kind, own))
     )
     data = []
-    for report, case in rows:
-        points = Counter(probe.test for probe in case.probes)
-        observations = [
-            Observation(
-                probe,
-                point.tps,
-                _READINGS_A_MACHINE / setups[case.machine_id, probe.test] / points[probe.test],
-                _NOISE[probe.test],
-            )
-            for point, probe in zip(report.points, case.probes, strict=True)
-            if point.tps
-        ]
-        data.append((case.layout, observations))
+    for (_, case), own in zip(rows, readings, strict=True):
+        points = Counter(map(_kind, own))
+        shares = {kind: setups[case.machine_id, kind] * count for kind, count in points.items()}
+        data.append((case.layout, [replace(o, weight=o.weight / shares[_kind(o)]) for o in own]))
     return fit(data, starting_priors()).rates
+
+
+def _readings(report: Report, case: Case) -> Iterator[Observation]:
+    """Several users' generation counts as a ratio to one's, free of the machine's own level."""
+    pairs = zip(report.points, case.probes, strict=True)
+    speeds = [(probe, point.tps / probe.sequences) for point, probe in pairs if point.tps]
+    by_probe = dict(speeds)
+    for probe, tps in speeds:
+        alone = replace(probe, sequences=1)
+        if probe.test == "tg" and probe != alone and alone in by_probe:
+            yield Observation(probe, tps / by_probe[alone], _RATIOS_A_MACHINE, _RATIO_NOISE, alone)
+        else:
+            yield Observation(probe, tps, _READINGS_A_MACHINE, _NOISE[probe.test])
+
+
+def _kind(observation: Observation) -> tuple[Test, bool]:
+    return observation.probe.test, observation.against is None
 
 
 def cross_validate(rows: Rows) -> tuple[Validation, dict[Test, float]]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from llamaplan.basics.text import printable, read_text
 from llamaplan.domain import InputError, Test
 from llamaplan.domain.tokens import MAX_TOKENS
+from llamaplan.domain.workload import MAX_USERS
 
 SHIPPED_CORPUS = Path(__file__).parent / "data" / "corpus.jsonl"
 MAX_CORPUS_BYTES = 64 * 2**20
@@ -19,7 +20,8 @@ class ReportedPoint(BaseModel):
     test: Test
     n: Annotated[int, Field(gt=0, le=MAX_TOKENS)] | None = None
     depth: Annotated[int, Field(ge=0, le=MAX_TOKENS)] | None = None
-    tps: _Positive | None = None
+    parallel: Annotated[int, Field(gt=0, le=MAX_USERS)] | None = None  # sequences at once
+    tps: _Positive | None = None  # of all of them
 
 
 class ReportedRam(BaseModel):

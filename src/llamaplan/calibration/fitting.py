@@ -21,6 +21,7 @@ class Observation:
     tps: float
     weight: float  # how many independent readings it is worth
     noise: float  # the scatter expected in log speed; errors far beyond it count for little
+    against: Probe | None = None  # then `tps` is the ratio to this one's speed
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,13 @@ def log_speeds(timing: Timing, probes: Sequence[Probe]) -> list[Vector]:
     return [np.log(probe.tokens / timing.seconds(probe)) for probe in probes]
 
 
+def _predicted(timing: Timing, observation: Observation) -> Vector:
+    if observation.against is None:
+        return log_speeds(timing, [observation.probe])[0]
+    own, other = log_speeds(timing, [observation.probe, observation.against])
+    return own - other
+
+
 def fit(
     data: Sequence[tuple[Layout, Sequence[Observation]]],
     priors: Mapping[str, Prior],
@@ -74,11 +82,10 @@ def fit(
 
     def residuals(columns: Vector) -> Vector:
         rates = rate_arrays(names, columns)
-        predicted = [
-            speed
-            for (layout, observations), work in zip(data, works, strict=True)
-            for speed in log_speeds(Timing(layout, rates, work), [o.probe for o in observations])
-        ]
+        predicted = []
+        for (layout, observations), work in zip(data, works, strict=True):
+            timing = Timing(layout, rates, work)
+            predicted += [_predicted(timing, observation) for observation in observations]
         errors = (np.array(predicted) - measured[:, None]) / noise[:, None]
         # Squared, this is the log of a Student's t density with 3 degrees of freedom.
         robust = np.sign(errors) * np.sqrt(4 * np.log1p(errors**2 / 3))

@@ -143,13 +143,15 @@ def _position(probe: Probe) -> float:
 def _curve_key(layout: Layout, probe: Probe) -> Hashable:
     """The same work in the same places, with the same settings wherever they bear on it."""
     placement, settings = layout.placement, _in_effect(layout, probe)
+    affected = {probe.test} if probe.sequences == 1 else set(_TESTS)  # several make a batch
     return (
         probe.test,
+        probe.sequences,
         layout.setup.model.size_bytes,
         tuple(site.buffer for site in placement.sites),
         placement.tensor_places,
         placement.layer_places,
-        tuple(getattr(settings, row.name) for row in SETTINGS if probe.test in row.affects),
+        tuple(getattr(settings, row.name) for row in SETTINGS if affected & {*row.affects}),
         passed_speed_levers(settings),
     )
 

@@ -83,9 +83,9 @@ def check(report: Report, case: Case, fitted: Fitted) -> CheckedSetup:
     timing = Timing(case.layout, fitted.rates)
     points = []
     for point, probe in zip(report.points, case.probes, strict=True):
-        tps = probe.tokens / timing.seconds(probe)
+        tps = probe.tokens * probe.sequences / timing.seconds(probe)
         width = exp(fitted.spread[probe.test] * spread_factor(timing, probe))
-        ceiling = timing.ceiling_tps() if probe.test == "tg" else None
+        ceiling = timing.ceiling_tps() * probe.sequences if probe.test == "tg" else None
         points.append(
             CheckedPoint(
                 point.test, point.n, point.depth, point.tps, tps, tps / width, tps * width, ceiling

@@ -13,6 +13,7 @@ from llamaplan.cost.table import table_of
 from llamaplan.dialects import Traits, traits_of
 from llamaplan.domain import Build, Layer, Machine, Model, Placement, Settings
 
+PIPELINE_COPIES = 4  # of each input, one for each micro-batch under way
 _CUDA_FLASH_TYPES = ("f16", "bf16", "q8_0", "q4_0")
 
 
@@ -102,6 +103,24 @@ class Layout:
         """The tokens of a micro-batch that have room for logits."""
         is_capped = self.traits.has("caps_logits") and not self.setup.is_bench
         return min(self.slots, self.micro_batch) if is_capped else self.micro_batch
+
+    @cached_property
+    def could_pipeline(self) -> bool:
+        """But for its rules. Every layer must be on a local GPU, of which there are several."""
+        placement, settings = self.placement, self.settings
+        return (
+            self.traits.pipelines_gpus
+            and len(placement.sites) > 1
+            and placement.host not in placement.layer_places
+            and settings.kv_offload
+            and settings.split_mode == "layer"
+            and not any(site.device.address for site in placement.sites)
+            and "BLAS" not in (self.setup.build.cpu_features or ())
+        )
+
+    @property
+    def is_pipelined(self) -> bool:
+        return self.could_pipeline and not self.placement.has_rules
 
     @cached_property
     def lacks_gpu_attention_kernel(self) -> bool:

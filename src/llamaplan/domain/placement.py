@@ -27,6 +27,7 @@ class Placement:
     # One per tensor of the model, then one for the output layer's copy of tied embeddings.
     tensor_places: bytes
     context: int
+    has_rules: bool = False  # some -ot or --n-cpu-moe is in force, even one that moves nothing
 
     @property
     def host(self) -> int:

@@ -81,7 +81,7 @@ def fitted(layout: Layout, memory_of: Callable[[Layout], "MemoryUse"]) -> Layout
         moved_before = np.cumsum(table.expert_bytes[own]) - table.expert_bytes[own]
         blocks = own[loads[own].sum() - moved_before > room].tolist()
         places[_expert_weights(setup.model, blocks) & ~table.is_mtp] = placement.host
-    return with_places(layout, layers, places)
+    return with_places(layout, layers, places, has_rules=True)
 
 
 def _layer_loads(layout: Layout) -> tuple[NDArray[np.float64], float]:

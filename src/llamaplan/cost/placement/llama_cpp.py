@@ -151,4 +151,5 @@ class _Fitting:
             places[matching_tensors(setup.model, pattern) & (table.layer == block) & loaded] = (
                 target
             )
-        return with_places(self.start, layers, places)
+        has_rules = bool((places != follow_layers(self.start, layers)).any())
+        return with_places(self.start, layers, places, has_rules=has_rules)

@@ -1,7 +1,5 @@
 """Arrays of places, as both families fill them in."""
 
-from dataclasses import replace
-
 from llamaplan.cost.placement.sites import sites_for
 from llamaplan.cost.setup import Layout, Setup
 from llamaplan.cost.table import Places, as_places, table_of
@@ -23,10 +21,9 @@ def follow_layers(layout: Layout, layers: Places) -> Places:
     return places
 
 
-def with_places(layout: Layout, layers: Places, places: Places) -> Layout:
-    placement = replace(
-        layout.placement, layer_places=layers.tobytes(), tensor_places=places.tobytes()
-    )
+def with_places(layout: Layout, layers: Places, places: Places, *, has_rules: bool) -> Layout:
+    sites, context = layout.placement.sites, layout.placement.context
+    placement = Placement(sites, layers.tobytes(), places.tobytes(), context, has_rules)
     return Layout(layout.setup, layout.settings, placement)
 
 

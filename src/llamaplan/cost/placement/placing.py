@@ -27,7 +27,8 @@ def place(setup: Setup, settings: Settings, context: int) -> Layout:
     places = follow_layers(bare, layers)
     for effect in rule_effects(bare, layers):
         places[effect.taken] = effect.place
-    return with_places(bare, layers, places)
+    has_rules = bool(settings.overrides or settings.cpu_moe_layers)
+    return with_places(bare, layers, places, has_rules=has_rules)
 
 
 def rule_effects(layout: Layout, layers: Places) -> list[RuleEffect]:

@@ -6,8 +6,9 @@ from math import inf
 
 from llamaplan.cost.constants import Rates, slower_of, type_factor_name
 from llamaplan.cost.setup import Layout
-from llamaplan.cost.time.work import Attention, DeviceWork, Matrices, expert_share
-from llamaplan.domain import FLOAT_TYPES, Cpu, Ram, Test
+from llamaplan.cost.time.step import Load
+from llamaplan.cost.time.work import Attention, DeviceWork, Matrices
+from llamaplan.domain import FLOAT_TYPES, Cpu, Layer, Ram, Test
 
 _USUAL_THREADS, _USUAL_GHZ, _USUAL_HEAD_LENGTH = 16, 4.0, 128
 _EFFICIENCY_CORE = 0.45  # of a fast core: half the vector width at a lower clock
@@ -93,16 +94,30 @@ class CpuTime:
             return cost * self.rates["cpu_codebook"]
         return cost * (2 if type_name in FLOAT_TYPES and test == "pp" else 1)
 
-    def token_weights_s(self, work: DeviceWork) -> tuple[float, float]:
-        """The time to read the weights, and the time to multiply them; the two overlap."""
-        share = expert_share(self.layout)
-        size_bytes = weights = 0.0
-        for matrices in work.matrices:
-            used = share if matrices.is_expert else 1.0
-            size_bytes += matrices.size_bytes * used
-            weights = weights + matrices.weights * used * self._type_cost(matrices.type_name, "tg")
-        decode_s = weights / (self.dot_hz * self.rates["cpu_decode"]) * self.starved
-        return size_bytes * self.byte_s, decode_s
+    def matrices_s(self, matrices: Matrices, load: Load) -> tuple[float, float]:
+        """The time to read them, and the time to multiply them; the two overlap.
+
+        The first token through a matrix pays for unpacking it, and the others run at a batch's rate.
+        """
+        rates, name = self.rates, matrices.type_name
+        cycles = self._type_cost(name, "tg") / rates["cpu_decode"] * self.starved
+        if load.step_tokens > 1:
+            # Tiles gain nothing on a token or two.
+            gain = self._tiling(matrices) ** (load.tokens / (load.tokens + rates["cpu_half_tokens"]))
+            cost = self._type_cost(name, "pp") * rates["cpu_age"] ** self.traits.age_years
+            further = 2 * (load.tokens - 1) * cost / (rates["cpu_matrix"] * gain)
+            cycles = cycles + further * self._scaling_loss()
+        read_s = matrices.size_bytes * load.touched * self.byte_s
+        return read_s, matrices.weights * load.touched * cycles / self.dot_hz
+
+    def _tiling(self, matrices: Matrices) -> float:
+        if self.traits.has_iqk_kernels:
+            return self.rates["ik_cpu_matrix"]
+        name = matrices.type_name
+        is_tiled = is_repacked(self.layout, name) or (
+            name in _TILED_WHEN_DENSE and not matrices.is_expert
+        )
+        return self.rates["cpu_tiled_matrix"] if is_tiled else 1
 
     def barriers_s(self, work: DeviceWork) -> float:
         rates = self.rates
@@ -112,44 +127,32 @@ class CpuTime:
         return layers * layer_us * self.starved / 1e6
 
     def attention_s(self, attention: Attention, tokens: int, depth: float) -> float:
+        """Of one sequence."""
         rates, cache, layer = self.rates, attention.cache, attention.cache.layer
         if cache.is_state:
             cycles = layer.state_elements * tokens * rates["cpu_recurrent_cycles"]
             return attention.count * cycles / self.plain_hz * self.starved
         cells = cache.attended(depth)
-        rate = rates["cpu_token_attention" if tokens == 1 else "cpu_prompt_attention"]
+        cycles = cache.flops(1, cells) * self._attention_cycles(layer, "tg")
+        if tokens > 1:
+            further = cache.flops(tokens, cells) * (1 - 1 / tokens)
+            cycles = cycles + further * self._attention_cycles(layer, "pp")
+        arithmetic_s = cycles / self.vector_hz * self._scaling_loss()
+        return attention.count * slower_of(arithmetic_s, cells * cache.cell_bytes * self.byte_s)
+
+    def _attention_cycles(self, layer: Layer, test: Test) -> float:
+        """For each FLOP of a sequence's first token (tg), or of its further ones (pp)."""
+        rates = self.rates
+        rate = rates["cpu_token_attention" if test == "tg" else "cpu_prompt_attention"]
         if self.traits.has_iqk_kernels and self.layout.flash:
             rate = rate * rates["ik_cpu_attention"]
-        elif self.layout.flash and tokens == 1:
+        elif self.layout.flash and test == "tg":
             # That kernel pays for each head and cached token, so a short head saves nothing.
             rate = rate / rates["cpu_flash_token"] * min(layer.key_length / _USUAL_HEAD_LENGTH, 1)
         if self.is_scalar:
             rate = rate / _SCALAR_SLOWDOWN_SIMPLE
         kind = "flash" if self.layout.flash else "plain"
-        cost = rates.get(type_factor_name(f"{kind}_attention", "tg" if tokens == 1 else "pp"), 1.0)
-        flops = cache.flops(tokens, cells)
-        arithmetic_s = flops * cost / (self.vector_hz * rate) * self._scaling_loss()
-        return attention.count * slower_of(arithmetic_s, cells * cache.cell_bytes * self.byte_s)
-
-    def batch_matrices_s(self, matrices: Matrices, tokens: float, touched: float) -> float:
-        """`tokens` pass through each matrix that is touched."""
-        rates = self.rates
-        name = matrices.type_name
-        is_tiled = is_repacked(self.layout, name) or (
-            name in _TILED_WHEN_DENSE and not matrices.is_expert
-        )
-        if self.traits.has_iqk_kernels:
-            tiling = rates["ik_cpu_matrix"]
-        else:
-            tiling = rates["cpu_tiled_matrix"] if is_tiled else 1
-        # Tiles gain nothing on a token or two.
-        gain = tiling ** (tokens / (tokens + rates["cpu_half_tokens"]))
-        cycles = 2 * matrices.weights * touched * tokens / (rates["cpu_matrix"] * gain)
-        age = rates["cpu_age"] ** self.traits.age_years
-        arithmetic_s = cycles * self._type_cost(matrices.type_name, "pp") * age / self.dot_hz
-        return slower_of(
-            arithmetic_s * self._scaling_loss(), matrices.size_bytes * touched * self.byte_s
-        )
+        return rates.get(type_factor_name(f"{kind}_attention", test), 1.0) / rate
 
     def _scaling_loss(self) -> float:
         return (1 + self.threads * self.sockets / self.rates["cpu_half_threads"]) * self.starved

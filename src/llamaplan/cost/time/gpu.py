@@ -2,10 +2,12 @@
 
 from llamaplan.cost.constants import Rates, slower_of
 from llamaplan.cost.setup import Layout
-from llamaplan.cost.time.work import Attention, DeviceWork, Matrices
+from llamaplan.cost.time.step import Load
+from llamaplan.cost.time.work import Attention, DeviceWork, Matrices, expert_share
 from llamaplan.domain import FLOAT_TYPES, Device
 
 _USUAL_GPU_GHZ, _USUAL_HOST_GHZ = 2.0, 4.0
+_VECTOR_KERNEL_TOKENS = 4  # up to here each token reads its experts anew, shared or not
 
 
 class GpuTime:
@@ -36,13 +38,25 @@ class GpuTime:
         """Metal never had the slow paths that these changes replaced."""
         return not self.layout.traits.has(change) and self.device.backend != "Metal"
 
-    def launches_s(self, work: DeviceWork) -> float:
+    def fixed_s(self, work: DeviceWork, experts: Load) -> float:
+        """Launches, and the norms, activations and gathering of rows, which only move memory."""
+        model, rates, tokens = self.layout.setup.model, self.rates, experts.step_tokens
+        expert_layers = work.ffn_layers if self.layout.experts_used else 0
+        rows = 2 * work.mixer_layers + expert_layers * self.layout.experts_used
+        traffic = tokens * rows * model.embedding_length * rates["gpu_activation_bytes"]
+        seconds = self._launches_s(work, tokens) + traffic / self.peak_bytes
+        if tokens > 1 and self._predates("batched_experts"):
+            launches = expert_layers * model.expert_count * experts.touched
+            seconds = seconds + launches * rates["gpu_expert_launch_us"] / 1e6
+        return seconds
+
+    def _launches_s(self, work: DeviceWork, tokens: int) -> float:
         rates, model = self.rates, self.layout.setup.model
         # A block's routing stays with its attention even when its experts are elsewhere.
         routed = (work.mixer_layers + work.ffn_layers) / 2 if model.expert_count else 0
         routing_us = rates["gpu_routing_us"] * rates["gpu_routing_age"] ** self.age_years
         launch_us: float = work.mixer_layers * rates["gpu_layer_us"] + routed * routing_us
-        launch_us = launch_us * self.latency
+        launch_us = launch_us * self.latency * (rates["gpu_unfused"] if tokens > 1 else 1)
         if model.expert_count and self._predates("routing_on_device"):
             launch_us = launch_us + work.ffn_layers * rates["gpu_expert_sync_us"]
         return launch_us / 1e6
@@ -53,17 +67,18 @@ class GpuTime:
             traffic = layer.state_elements * (8 + tokens * rates["gpu_recurrent_bytes"])
             return attention.count * traffic / self.peak_bytes
         cells = cache.attended(depth)
-        flops = cache.flops(tokens, cells)
         read_s = cells * cache.cell_bytes / (self.peak_bytes * rates["gpu_cache_read"])
+        if self._reads_cache_per_head(attention):
+            first_flops = self.peak_bytes * rates["gpu_per_head_attention"]
+        else:
+            first_flops = self.peak_flops * rates["gpu_token_attention"]
+        arithmetic_s = cache.flops(1, cells) / first_flops
         if tokens > 1:
             share = rates["gpu_prompt_attention"]
             if not self.is_mature:
                 share = share * rates["gpu_other_attention"]
-            arithmetic_s = flops / (self.peak_flops * share)
-        elif self._reads_cache_per_head(attention):
-            arithmetic_s = flops / (self.peak_bytes * rates["gpu_per_head_attention"])
-        else:
-            arithmetic_s = flops / (self.peak_flops * rates["gpu_token_attention"])
+            further = cache.flops(tokens, cells) * (1 - 1 / tokens)
+            arithmetic_s = arithmetic_s + further / (self.peak_flops * share)
         seconds = slower_of(read_s, arithmetic_s)
         if not self.layout.flash:
             scores = layer.heads * tokens * cells
@@ -76,26 +91,25 @@ class GpuTime:
         is_quantized = self.layout.settings.cache_type_k not in FLOAT_TYPES
         return is_quantized or not self.layout.flash or self._predates("grouped_attention")
 
-    def batch_matrices_s(self, matrices: Matrices, tokens: float, touched: float) -> float:
-        """`tokens` pass through each matrix that is touched."""
-        half = self.rates["gpu_expert_half_tokens" if matrices.is_expert else "gpu_half_tokens"]
-        flops = 2 * matrices.weights * touched * (tokens + half)
-        if matrices.is_expert and not self.is_mature:
-            flops = flops * self.rates["gpu_other_expert_age"] ** self.age_years
-        return slower_of(flops / self.matrix_flops, matrices.size_bytes * touched * self.byte_s)
+    def matrices_s(self, matrices: Matrices, load: Load) -> tuple[float, float]:
+        """The time to read them, and the time to multiply them; the two overlap.
 
-    def batch_upkeep_s(
-        self, expert_layers: float, layers: float, tokens: int, touched: float
-    ) -> float:
-        """Norms, activations and the gathering of experts' rows, which only move memory."""
-        model, rates = self.layout.setup.model, self.rates
-        rows = 2 * layers + expert_layers * self.layout.experts_used
-        traffic = tokens * rows * model.embedding_length * rates["gpu_activation_bytes"]
-        seconds = traffic / self.peak_bytes
-        if self._predates("batched_experts"):
-            launches = expert_layers * model.expert_count * touched
-            seconds = seconds + launches * rates["gpu_expert_launch_us"] / 1e6
-        return seconds
+        A batch's kernels fill whole tiles however few tokens they get. One token needs none.
+        """
+        rates = self.rates
+        half = rates["gpu_expert_half_tokens" if matrices.is_expert else "gpu_half_tokens"]
+        further = load.step_tokens - 1
+        padding = half * further / (further + rates["gpu_tiling_tokens"])
+        flops = 2 * matrices.weights * load.touched * (load.tokens + padding)
+        if further and matrices.is_expert and not self.is_mature:
+            flops = flops * rates["gpu_other_expert_age"] ** self.age_years
+        read = load.touched
+        if load.step_tokens > _VECTOR_KERNEL_TOKENS:
+            read = read * rates["gpu_tiled_read"]
+        if further and matrices.is_expert:
+            each = expert_share(self.layout) * min(load.step_tokens, _VECTOR_KERNEL_TOKENS)
+            read = (read + each + abs(read - each)) / 2  # the larger, of arrays too
+        return matrices.size_bytes * read * self.byte_s, flops / self.matrix_flops
 
     def upload_byte_s(self, pinned: bool) -> float:
         if self.device.unified:

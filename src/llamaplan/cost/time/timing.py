@@ -1,15 +1,21 @@
-"""The time of a token and of a prompt, part by part. Devices take turns, so the parts add."""
+"""The time of a step and of a probe, part by part. Devices take turns, so the parts add."""
 
-from collections import defaultdict
-from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from llamaplan.cost.constants import Rates, slower_of
-from llamaplan.cost.setup import Layout
+from llamaplan.cost.setup import PIPELINE_COPIES, Layout
 from llamaplan.cost.time.cpu import CpuTime, is_repacked
 from llamaplan.cost.time.gpu import GpuTime
-from llamaplan.cost.time.work import DeviceWork, Matrices, active_bytes, expert_share, work_of
-from llamaplan.domain import Probe, Ram, Test
+from llamaplan.cost.time.step import Loads, Step
+from llamaplan.cost.time.work import (
+    Attention,
+    DeviceWork,
+    Matrices,
+    active_bytes,
+    expert_share,
+    work_of,
+)
+from llamaplan.domain import Probe, Ram
 
 TimePart = Literal[
     "ram_read",
@@ -28,11 +34,19 @@ TimeParts = dict[TimePart, float]
 _ROUND_TRIPS_PER_REMOTE_VISIT = 4  # inputs, graph, result, and the mask or positions
 
 
+class _Attending(NamedTuple):
+    device: CpuTime | GpuTime
+    attention: Attention
+    upload_byte_s: float | None = None  # where the cache is copied to the device for each step
+
+
 class Timing:
     def __init__(self, layout: Layout, rates: Rates, work: list[DeviceWork] | None = None) -> None:
         self.layout, self.rates = layout, rates
         self.work = work or work_of(layout)
         self.gpus = [GpuTime(layout, rates, site.device) for site in layout.placement.sites]
+        self._cpus: dict[tuple[int, int], CpuTime] = {}
+        self._at_any_depth: dict[Step, tuple[TimeParts, list[_Attending]]] = {}
 
     def seconds(self, probe: Probe) -> float:
         return sum(self.parts(probe).values())
@@ -40,16 +54,35 @@ class Timing:
     def parts(self, probe: Probe) -> TimeParts:
         """Seconds for the whole probe. Attention is linear in depth, so the middle stands in."""
         if probe.test == "tg":
-            token = self._token(probe.depth + probe.tokens / 2)
-            return {part: seconds * probe.tokens for part, seconds in token.items()}
-        size = min(self.layout.settings.micro_batch, probe.tokens)
-        whole, rest = divmod(probe.tokens, size)
-        overlap = self._pipeline_gain(min(whole, self.layout.settings.batch // size))
-        batch = self._batch(size, probe.depth + whole * size / 2)
-        parts: TimeParts = defaultdict(float, {p: s * whole / overlap for p, s in batch.items()})
+            step = self.step(Step.generating(probe.depth + probe.tokens / 2, probe.sequences))
+            return {part: seconds * probe.tokens for part, seconds in step.items()}
+        # The prompts of several sequences fill micro-batches together.
+        tokens, settings = probe.tokens * probe.sequences, self.layout.settings
+        size = min(settings.micro_batch, tokens)
+        whole, rest = divmod(tokens, size)
+        overlap = self._pipeline_gain(min(whole, settings.batch // size))
+        batch = self.step(Step.reading(size, probe.depth + whole * size / probe.sequences / 2))
+        parts = {part: seconds * whole / overlap for part, seconds in batch.items()}
         if rest:
-            for part, seconds in self._batch(rest, probe.depth + probe.tokens - rest / 2).items():
-                parts[part] = parts[part] + seconds
+            last = Step.reading(rest, probe.depth + probe.tokens - rest / probe.sequences / 2)
+            for part, seconds in self.step(last).items():
+                _add(parts, part, seconds)
+        return parts
+
+    def step(self, step: Step) -> TimeParts:
+        """Seconds for one pass through the model."""
+        shape = step._replace(depth=0)
+        if shape not in self._at_any_depth:
+            self._at_any_depth[shape] = self._without_attention(shape)
+        fixed, attending = self._at_any_depth[shape]
+        parts, own_tokens = dict(fixed), step.tokens // step.sequences
+        for device, attention, upload_byte_s in attending:
+            seconds = device.attention_s(attention, own_tokens, step.depth) * step.sequences
+            _add(parts, "cpu_attention" if isinstance(device, CpuTime) else "gpu_attention", seconds)
+            if upload_byte_s is not None:
+                cells = step.depth * step.sequences
+                size_bytes = attention.count * attention.cache.cell_bytes * cells
+                _add(parts, "streaming", size_bytes * upload_byte_s)
         return parts
 
     def ceiling_tps(self) -> float:
@@ -61,123 +94,68 @@ class Timing:
             [(active_bytes(layout, self.work[place]), gbs) for place, gbs in peaks.items()]
         )
 
-    def _cpu(self, place: int, test: Test) -> CpuTime | None:
+    def _cpu(self, place: int, tokens: int) -> CpuTime | None:
         layout = self.layout
         if place == layout.placement.host:
-            machine = layout.setup.machine
-            threads = layout.threads if test == "tg" else layout.batch_threads
-            return CpuTime(layout, self.rates, machine.cpu, machine.ram, threads)
-        device = layout.placement.sites[place].device
-        if device.remote_cpu is None:
+            threads = layout.threads if tokens == 1 else layout.batch_threads
+            cpu, ram = layout.setup.machine.cpu, layout.setup.machine.ram
+        elif (device := layout.placement.sites[place].device).remote_cpu is not None:
+            cpu, ram = device.remote_cpu, Ram(device.memory_mib / 1024, device.bandwidth_gbs)
+            threads = cpu.cores
+        else:
             return None
-        ram = Ram(device.memory_mib / 1024, device.bandwidth_gbs)
-        return CpuTime(layout, self.rates, device.remote_cpu, ram, device.remote_cpu.cores)
+        if (place, threads) not in self._cpus:
+            self._cpus[place, threads] = CpuTime(layout, self.rates, cpu, ram, threads)
+        return self._cpus[place, threads]
 
-    @cached_property
-    def _token_cpus(self) -> list[CpuTime | None]:
-        return [self._cpu(place, "tg") for place in range(len(self.work))]
-
-    @cached_property
-    def _batch_cpus(self) -> list[CpuTime | None]:
-        if self.layout.threads == self.layout.batch_threads:
-            return self._token_cpus
-        return [self._cpu(place, "pp") for place in range(len(self.work))]
-
-    @cached_property
-    def _token_without_attention(self) -> TimeParts:
-        parts = self._hops(1)
-        for place, (work, cpu) in enumerate(zip(self.work, self._token_cpus, strict=True)):
-            if cpu is None:
-                gpu = self.gpus[place]
-                _add(parts, "gpu_read", active_bytes(self.layout, work) * gpu.byte_s)
-                _add(parts, "gpu_fixed", gpu.launches_s(work))
-                continue
-            read_s, decode_s = cpu.token_weights_s(work)
-            both_s = slower_of(read_s, decode_s)
-            read_share = (read_s / both_s) ** 3
-            _add(parts, "ram_read", both_s * read_share)
-            _add(parts, "cpu_arithmetic", both_s * (1 - read_share))
-            _add(parts, "cpu_fixed", cpu.barriers_s(work))
-        return parts
-
-    def _token(self, depth: float) -> TimeParts:
-        parts = dict(self._token_without_attention)
-        for place, (work, cpu) in enumerate(zip(self.work, self._token_cpus, strict=True)):
-            for attention in work.attention:
-                seconds = (cpu or self.gpus[place]).attention_s(attention, 1, depth)
-                _add(parts, "cpu_attention" if cpu else "gpu_attention", seconds)
-        return parts
-
-    def _batch(self, tokens: int, depth: float) -> TimeParts:
-        parts = self._hops(tokens)
-        # Popular experts take most tokens, so a batch touches fewer than even routing would.
-        evenness, share = self.rates["expert_evenness"], expert_share(self.layout)
-        touched = 1 - (1 - share) * (1 + (tokens - 1) * share / evenness) ** -evenness
-        for place, (work, cpu) in enumerate(zip(self.work, self._batch_cpus, strict=True)):
-            if cpu is None:
-                self._gpu_batch(parts, self.gpus[place], work, tokens, depth, touched)
+    def _without_attention(self, step: Step) -> tuple[TimeParts, list[_Attending]]:
+        """The time that does not depend on the depth, and who attends to which cache."""
+        parts, attending = self._hops(step.tokens), []
+        loads = Loads(step, expert_share(self.layout), self.rates)
+        for place, work in enumerate(self.work):
+            if (cpu := self._cpu(place, step.tokens)) is None:
+                self._on_gpu(parts, self.gpus[place], work, loads)
+                attending += [_Attending(self.gpus[place], each) for each in work.attention]
             else:
-                self._cpu_batch(parts, cpu, place, tokens, depth, touched)
-        return parts
+                attending += self._on_cpu(parts, cpu, place, loads)
+        return parts, attending
 
-    def _loads(self, matrices: Matrices, tokens: int, touched: float) -> tuple[float, float]:
-        """Tokens through each touched matrix, and the share of the matrices touched."""
-        if matrices.is_expert:
-            return tokens * expert_share(self.layout) / touched, touched
-        return tokens, 1.0
-
-    def _gpu_batch(
-        self,
-        parts: TimeParts,
-        gpu: GpuTime,
-        work: DeviceWork,
-        tokens: int,
-        depth: float,
-        touched: float,
-    ) -> None:
+    def _on_gpu(self, parts: TimeParts, gpu: GpuTime, work: DeviceWork, loads: Loads) -> None:
         for matrices in work.matrices:
-            if matrices.in_prompt:
-                seconds = gpu.batch_matrices_s(matrices, *self._loads(matrices, tokens, touched))
-                _add(parts, "gpu_arithmetic", seconds)
-        for attention in work.attention:
-            _add(parts, "gpu_attention", gpu.attention_s(attention, tokens, depth))
-        expert_layers = work.ffn_layers if self.layout.experts_used else 0
-        upkeep_s = gpu.batch_upkeep_s(expert_layers, work.mixer_layers, tokens, touched)
-        _add(parts, "gpu_fixed", gpu.launches_s(work) + upkeep_s)
+            read_s, arithmetic_s = gpu.matrices_s(matrices, loads.of(matrices))
+            _add_overlapped(parts, ("gpu_read", read_s), ("gpu_arithmetic", arithmetic_s))
+        _add(parts, "gpu_fixed", gpu.fixed_s(work, loads.of_experts))
 
-    def _cpu_batch(
-        self, parts: TimeParts, cpu: CpuTime, place: int, tokens: int, depth: float, touched: float
-    ) -> None:
+    def _on_cpu(self, parts: TimeParts, cpu: CpuTime, place: int, loads: Loads) -> list[_Attending]:
         layout, work = self.layout, self.work[place]
         helper = layout.stream_place if place == layout.placement.host else None
         streamed = DeviceWork()
         for matrices in work.matrices:
-            if not matrices.in_prompt:
-                continue
-            if helper is not None and self.is_streamed(matrices, tokens):
+            load = loads.of(matrices)
+            if helper is not None and self.is_streamed(matrices, load.step_tokens):
                 streamed.matrices.append(matrices)
             else:
-                seconds = cpu.batch_matrices_s(matrices, *self._loads(matrices, tokens, touched))
-                _add(parts, "cpu_arithmetic", seconds)
+                read_s, arithmetic_s = cpu.matrices_s(matrices, load)
+                _add_overlapped(parts, ("ram_read", read_s), ("cpu_arithmetic", arithmetic_s))
+        _add(parts, "cpu_fixed", cpu.barriers_s(work))
+        attending = [_Attending(cpu, attention) for attention in work.attention]
+        if helper is None or not streamed.matrices:
+            return attending
+        gpu = self.gpus[helper]
+        upload_byte_s = gpu.upload_byte_s(self._is_pinned())
         # Attention follows its projections to the GPU, unless the GPU has no kernel for it.
         follows = work.mixer_layers > 0 and any(not m.is_expert for m in streamed.matrices)
         if follows and not layout.lacks_gpu_attention_kernel:
-            streamed.attention, streamed.mixer_layers = work.attention, work.mixer_layers
-        else:
-            for attention in work.attention:
-                _add(parts, "cpu_attention", cpu.attention_s(attention, tokens, depth))
-        _add(parts, "cpu_fixed", cpu.barriers_s(work))
-        if helper is None or not streamed.matrices:
-            return
-        gpu = self.gpus[helper]
+            streamed.mixer_layers = work.mixer_layers
+            attending = [_Attending(gpu, attention, upload_byte_s) for attention in work.attention]
         streamed.ffn_layers = work.ffn_layers if any(m.is_expert for m in streamed.matrices) else 0
-        self._gpu_batch(parts, gpu, streamed, tokens, depth, touched)
-        copied = touched if layout.traits.has("streams_touched_experts") else 1.0
-        size_bytes = sum(m.size_bytes * (copied if m.is_expert else 1) for m in streamed.matrices)
-        size_bytes = size_bytes + sum(
-            a.count * a.cache.cell_bytes * depth for a in streamed.attention
+        self._on_gpu(parts, gpu, streamed, loads)
+        copies_touched = layout.traits.has("streams_touched_experts")
+        size_bytes = sum(
+            m.size_bytes * (loads.of(m).touched if copies_touched else 1) for m in streamed.matrices
         )
-        _add(parts, "streaming", size_bytes * gpu.upload_byte_s(self._is_pinned()))
+        _add(parts, "streaming", size_bytes * upload_byte_s)
+        return attending
 
     def is_streamed(self, matrices: Matrices, tokens: int) -> bool:
         layout = self.layout
@@ -209,20 +187,27 @@ class Timing:
         return parts
 
     def _pipeline_gain(self, batches: int) -> float:
-        """With nothing on the host and no override, llama.cpp overlaps micro-batches."""
-        layout, host = self.layout, self.work[self.layout.placement.host]
-        gpus = sum(bool(self.work[gpu].matrices) for gpu in layout.placement.gpus)
-        if gpus < 2 or not layout.traits.pipelines_gpus or host.matrices or host.attention:
+        """Several GPUs can work on one micro-batch each. The busiest sets the pace."""
+        layout = self.layout
+        if not layout.is_pipelined or batches < 2:
             return 1.0
-        if layout.settings.overrides or any(s.device.address for s in layout.placement.sites):
-            return 1.0
-        stages = min(gpus, 4)
+        blocks = [layout.placement.block_places.count(gpu) for gpu in layout.placement.gpus]
+        stages = min(sum(blocks) / max(*blocks, 1), PIPELINE_COPIES) or 1
         ideal = batches * stages / (batches + stages - 1)
         return 1 + (ideal - 1) * self.rates["pipeline_overlap"]
 
 
 def bandwidth_ceiling_tps(bytes_and_gbs: list[tuple[float, float]]) -> float:
     return 1 / max(sum(size_bytes / (gbs * 1e9) for size_bytes, gbs in bytes_and_gbs), 1e-12)
+
+
+def _add_overlapped(
+    parts: TimeParts, first: tuple[TimePart, float], second: tuple[TimePart, float]
+) -> None:
+    both_s = slower_of(first[1], second[1])
+    first_s = both_s * (first[1] / both_s) ** 3
+    _add(parts, first[0], first_s)
+    _add(parts, second[0], both_s - first_s)
 
 
 def _add(parts: TimeParts, part: TimePart, seconds: float) -> None:

@@ -17,7 +17,7 @@ class Matrices:
     size_bytes: float
     weights: float
     is_expert: bool
-    in_prompt: bool  # applied to every token of a prompt
+    is_for_outputs: bool  # applied only to the tokens that get logits
 
 
 @dataclass(slots=True)
@@ -55,7 +55,7 @@ def work_of(layout: Layout) -> list[DeviceWork]:
                     float(sizes[key]),
                     float(weights[key]),
                     is_expert=use in (Use.EXPERT, Use.LAST_EXPERT),
-                    in_prompt=use in (Use.DENSE, Use.EXPERT),
+                    is_for_outputs=use in (Use.LAST_DENSE, Use.LAST_EXPERT),
                 )
             )
 
