@@ -80,7 +80,7 @@ def predicted_memory(case):
     machine = replace(describe_machine(ram="2TB"), gpus=(*gpus, *[gpu] * case["vulkan"]))
     build = Build(date=case["date"], cpu_features=("BLAS",) if case["vulkan"] else None)
     return memory_of(
-        resolve(Setup(model_of(case["model"], case["small"]), machine, build), flags)
+        resolve(Setup(model_of(case["model"], case["small"]), machine, build, is_bench=True), flags)
     ).rows
 
 

@@ -113,8 +113,10 @@ def logged_mib(log, servers):
     """Context and compute by device, the draft's added to the model's."""
     names = {f"RPC0[{address}]": f"RPC{n}" for n, address in enumerate(servers)} | {"CPU": "Host"}
     sizes = defaultdict(lambda: [0.0, 0.0])
-    for buffer, kind, mib in BUFFER.findall(log):
-        sizes[names.get(buffer, buffer)][kind == "compute"] += float(mib)
+    for context in log.split("constructing llama_context")[1:]:
+        caches, *reservations = context.split("reserving ...")  # the last replaces the others
+        for buffer, kind, mib in BUFFER.findall(caches + reservations[-1]):
+            sizes[names.get(buffer, buffer)][kind == "compute"] += float(mib)
     return {device: [round(mib, 2) for mib in pair] for device, pair in sizes.items()}
 
 
@@ -154,7 +156,7 @@ def record(build, ggml, seed=1, file=RECORD):
             ["cc", "-shared", "-fPIC", *headers, source, *library, "-o", backend], check=True
         )
         server = stack.enter_context(rpc_server(build.folder))
-        for name in (*catalogue_names(), *MTP_MODELS * 2):
+        for name in (*MTP_MODELS * 2, *catalogue_names()):
             rigs = [{"cards": count} for count in (0, 1, 1, 1, 2, rng.choice([2, 3]))]
             if model_of(name).size_bytes < 3e9:
                 rigs.append({"cards": rng.randint(0, 1), "servers": [server]})

@@ -47,7 +47,9 @@ def case_of(report: Report) -> Case:
     is_bench = "bench" in (report.tool or "")
     setup = Setup(model, reported_machine(report.hardware()), build, is_bench=is_bench)
     probes = tuple(
-        Probe(point.test, point.n or _USUAL_TOKENS[point.test], point.depth or 0, point.parallel or 1)
+        Probe(
+            point.test, point.n or _USUAL_TOKENS[point.test], point.depth or 0, point.parallel or 1
+        )
         for point in report.points
     )
     tool = _TOOLS.get(report.tool, "server")

@@ -109,10 +109,11 @@ class MachineOptions:
 @Parameter(name="*", group=_WORKLOAD)
 @dataclass(frozen=True)
 class WorkloadOptions:
-    ctx: Annotated[str | None, Parameter(help="The context, such as 64k.")] = None
+    ctx: Annotated[str | None, Parameter(help="Each user's context, such as 64k.")] = None
+    users: Annotated[int, Parameter(help="Conversations at once.")] = 1
     workload: Annotated[WorkloadKind, Parameter(help="A preset for the next three.")] = "agent"
-    prompt: Annotated[str | None, Parameter(help="Tokens in a prompt.")] = None
-    output: Annotated[str | None, Parameter(help="Tokens generated.")] = None
+    prompt: Annotated[str | None, Parameter(help="New tokens in a turn's prompt.")] = None
+    output: Annotated[str | None, Parameter(help="Tokens generated in a turn.")] = None
     depth: Annotated[
         str | None, Parameter(help="Tokens already in the context: 0,32k. The last one counts.")
     ] = None
@@ -121,7 +122,7 @@ class WorkloadOptions:
         lengths = (self.ctx, self.prompt, self.output)
         context, prompt, output = (None if n is None else parse_tokens(n) for n in lengths)
         depths = () if self.depth is None else parse_token_list(self.depth)
-        return Workload(self.workload, context, prompt, output, depths)
+        return Workload(self.workload, context, prompt, output, depths, self.users)
 
 
 THIS_MACHINE = MachineOptions()

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, ClassVar
 from llamaplan.basics.sizes import MIB, round_up
 from llamaplan.domain import FLOAT_TYPES, InputError, Layer, Model
 from llamaplan.model import row_bytes
+from llamaplan.model.architectures.layers import is_listed
 
 if TYPE_CHECKING:
     from llamaplan.cost.setup import Layout
 
-F32_BYTES = 4
+Tensors = dict[str, float]  # sizes by name
+F16_BYTES, F32_BYTES = 2, 4
 MLA_ROPE_LENGTH = 64
 _MLA_HEAD_LENGTH = 256  # an expanded head's K without RoPE, and its V
 _row_bytes = lru_cache(maxsize=256)(row_bytes)
@@ -74,21 +76,26 @@ class Cache:
         layer = self.layer
         return 2.0 * layer.heads * (layer.key_length + layer.value_length) * tokens * cells
 
-    def scratch_bytes(self, place: int) -> float:
-        """The compute buffer that a micro-batch needs for it on that device."""
-        layout = self.layout
-        scores = 0 if layout.flash else self.cells * self.layer.heads
-        size = F32_BYTES * layout.micro_batch * (self._live_values() + scores)
-        if layout.is_cache_elsewhere(place):  # it is copied over for each micro-batch
-            size += self.size_bytes
-        return size + self._converted_bytes(place)
+    def scratch(self, place: int) -> Tensors:
+        """What a micro-batch holds in that device's compute buffer while it works on this."""
+        layout, values = self.layout, self._live_values()
+        if not layout.flash and self.has_mask:
+            values["kq"] = self.cells * self.layer.heads
+        tensors = {name: F32_BYTES * layout.micro_batch * count for name, count in values.items()}
+        return tensors | {"cache, converted": self._converted_bytes(place)}
 
-    def _live_values(self) -> int:
-        """For each token: the queries, their result, and the block's input and residuals."""
+    def _live_values(self) -> Tensors:
+        """For each token."""
+        layer, model = self.layer, self.layout.setup.model
+        queries = layer.heads * layer.key_length
         is_rotated = self.layout.settings.cache_type_k not in FLOAT_TYPES
-        copies = 3 if is_rotated else 2
-        queries = self.layer.heads * self.layer.key_length
-        return copies * queries + 3 * self.layout.setup.model.embedding_length
+        return {
+            "l_out, attn_norm": 2 * model.embedding_length,
+            "Qcur": queries,
+            "Qcur, rotated": queries if is_rotated else 0,
+            "gate": queries if is_listed(model.architecture, "interval_recurrent") else 0,
+            "kqv_out": queries,
+        }
 
     def _converted_bytes(self, place: int) -> float:
         """CUDA's f16 copy of a quantized cache."""
@@ -157,10 +164,16 @@ class LatentCache(Cache):
             return 2.0 * heads * cells * (attending + rank * _MLA_HEAD_LENGTH)
         return 2.0 * heads * (self.layer.key_length + rank) * tokens * cells
 
-    def _live_values(self) -> int:
+    def _live_values(self) -> Tensors:
         layer, embedding = self.layer, self.layout.setup.model.embedding_length
-        flash_values = layer.heads * 128 + 2 * embedding if self.layout.flash else 0
-        return 2 * layer.heads * layer.key_length + flash_values + 2 * embedding
+        queries = layer.heads * layer.key_length
+        values: Tensors = {"l_out, attn_norm": 2 * embedding, "Qcur": queries, "kqv": queries}
+        if self.layout.flash:
+            values |= {
+                "fattn_mla": layer.heads * _MLA_HEAD_LENGTH / 2,
+                "q_pe, q_nope": 2 * embedding,
+            }
+        return values
 
     def _converted_bytes(self, place: int) -> float:
         if not self._is_expanded:
@@ -192,19 +205,28 @@ class RecurrentState(Cache):
 
     @property
     def size_bytes(self) -> int:
-        return self.checkpoint_bytes * self.layout.slots
+        return self.checkpoint_bytes * self.layout.slots * (1 + self.layout.rollback_tokens)
 
     @property
     def checkpoint_bytes(self) -> int:
         return F32_BYTES * self.layer.state_elements
 
-    def scratch_bytes(self, place: int) -> float:
-        layout, model = self.layout, self.layout.setup.model
+    def scratch(self, place: int) -> Tensors:
+        tensors = super().scratch(place) | {"state": self.checkpoint_bytes * self.layout.slots}
+        if not self.layout.is_cache_elsewhere(place):  # the mixed input is freed by then
+            tensors["new_state"] = max(self.size_bytes - tensors["qkv_mixed"], 0)
+        return tensors
+
+    def _live_values(self) -> Tensors:
+        model = self.layout.setup.model
         inner = model.metadata.get("ssm.inner_size")
         width = inner if isinstance(inner, int) else model.embedding_length
-        values = 5 * width + 4 * model.embedding_length
-        copies = 3 if layout.is_cache_elsewhere(place) else 2
-        return F32_BYTES * layout.micro_batch * values + copies * self.size_bytes
+        return {
+            "l_out, attn_norm, attn_out": 4 * model.embedding_length,
+            "qkv_mixed": 2 * width,
+            "conv_output": 2 * width,
+            "z": width,
+        }
 
 
 def caches_of(layout: "Layout", layer: Layer) -> tuple[Cache, ...]:

@@ -11,7 +11,9 @@ from llamaplan.basics.sizes import round_up
 from llamaplan.cost.caches import Cache, as_latent, caches_of
 from llamaplan.cost.table import table_of
 from llamaplan.dialects import Traits, traits_of
+from llamaplan.dialects.drafting import NO_DRAFTING, Drafting, drafting_of
 from llamaplan.domain import Build, Layer, Machine, Model, Placement, Settings
+from llamaplan.model.architectures.layers import is_listed
 
 PIPELINE_COPIES = 4  # of each input, one for each micro-batch under way
 _CUDA_FLASH_TYPES = ("f16", "bf16", "q8_0", "q4_0")
@@ -67,6 +69,25 @@ class Layout:
         sizes = [sum(cache.size_bytes for cache in caches) for caches in self.caches]
         return np.array(sizes, dtype=float).take(table_of(self.setup.model).layer_kind)
 
+    @cached_property
+    def checkpoint_bytes(self) -> int:
+        """Of one. 0 where the cache can be rolled back without."""
+        sizes = [sum(cache.checkpoint_bytes for cache in caches) for caches in self.caches]
+        return int(np.array(sizes).take(table_of(self.setup.model).layer_kind).sum())
+
+    @property
+    def checkpoints(self) -> int:
+        """The most that the server keeps for each slot."""
+        can = self.traits.always_has_server_caches or self.traits.has("checkpoints")
+        return self.settings.checkpoints if can and self.checkpoint_bytes else 0
+
+    @property
+    def slot_context(self) -> int:
+        """The most tokens that one conversation can have."""
+        if self.traits.has_cache_per_slot:
+            return min(self.stream_cells, self.placement.context)
+        return self.placement.context // self.slots
+
     def as_bench(self) -> "Layout":
         """The same tensors in the same places, in a bench tool or the dry run."""
         return replace(self, setup=replace(self.setup, is_bench=True, draft=None, projector_mib=0))
@@ -101,8 +122,24 @@ class Layout:
     @cached_property
     def reserved_outputs(self) -> int:
         """The tokens of a micro-batch that have room for logits."""
-        is_capped = self.traits.has("caps_logits") and not self.setup.is_bench
-        return min(self.slots, self.micro_batch) if is_capped else self.micro_batch
+        if self.setup.is_bench or not self.traits.has("caps_logits"):
+            return self.micro_batch
+        return min(self.slots * (1 + self.drafting.most_tokens), self.micro_batch)
+
+    @cached_property
+    def drafting(self) -> Drafting:
+        return NO_DRAFTING if self.setup.is_bench else drafting_of(self.settings, self.traits)
+
+    @property
+    def runs_mtp(self) -> bool:
+        return self.settings.mtp and self.setup.model.mtp_blocks > 0 and not self.setup.is_bench
+
+    @property
+    def rollback_tokens(self) -> int:
+        """Recurrent state is kept after each drafted token, so that a step can be taken back."""
+        can_roll_back = is_listed(self.setup.model.architecture, "rolls_back")
+        has_drafts = self.runs_mtp or self.setup.draft is not None
+        return self.drafting.rollback_tokens if can_roll_back and has_drafts else 0
 
     @cached_property
     def could_pipeline(self) -> bool:

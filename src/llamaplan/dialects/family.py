@@ -30,6 +30,8 @@ class EngineFamily:
     has_cache_per_slot: bool = False
     shortens_window_cache: bool = False  # by default
     plain_cell_step: int  # a cache without flash attention is a multiple of this
+    always_has_server_caches: bool = False  # or else history.toml says since when
+    usual_draft_tokens: int
     has_mla_modes: bool = False
     # Kernels
     repacks_by_default: bool = False

@@ -22,6 +22,7 @@ FAMILY = EngineFamily(
     has_cache_per_slot=True,
     shortens_window_cache=True,
     plain_cell_step=256,
+    usual_draft_tokens=3,
     repacks_by_default=True,
     has_few_flash_kernels=True,
     leaves_dense_work_to_blas=True,

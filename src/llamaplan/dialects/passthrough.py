@@ -33,7 +33,7 @@ ADDRESS_FLAGS = (
 FILE_FLAGS = ("-m", "--model", "--mmproj", "-md", "--lora", "--chat-template-file")
 # These change what is loaded.
 UNMODELLED_MEMORY_FLAGS = frozenset(
-    {"--moe-cache-mib", "-ncffn", "-hfd", "-hfrd", "--hf-repo-draft", "--override-kv", "--lora"}
+    {"--moe-cache-mib", "-ncffn", "--override-kv", "--lora"}
     | {"--lora-scaled", "-mmu", "--mmproj-url", "--kv-unified-per-slot", "-ctk-first", "-ctk-last"}
 )
 # These bear on speed, and llama-bench echoes them in columns of these names.

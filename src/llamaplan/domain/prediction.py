@@ -46,7 +46,7 @@ class DeviceMemory:
     weights_mib: float
     context_mib: float  # KV cache and recurrent state
     compute_mib: float
-    overhead_mib: float  # driver, other programs, projector and draft model
+    overhead_mib: float  # driver, other programs and projector
     capacity_mib: float  # of RAM: what the system and a GPU that shares it leave
     server_cache_mib: float = 0.0  # prompt cache and checkpoints, as far as there is room
     pool_mib: float = 0.0  # where it is part of unified memory: all that can be used of that
@@ -125,6 +125,9 @@ class Prediction:
     warnings: tuple[CodedWarning, ...] = ()
     notes: tuple[str, ...] = ()
     id: str = ""
+    opening_s: float = 0.0  # of a conversation's first prompt; 0 for one request alone
+    # What a turn takes beyond its own prompt, where the cache cannot simply be rolled back.
+    rereading_s: float = 0.0
 
     @property
     def fits(self) -> bool:
@@ -142,3 +145,9 @@ class Prediction:
     @property
     def request_s(self) -> float:
         return self.first_token_s + self.request.output_tokens / self.speed[-1].tg.tps
+
+    @property
+    def turn_s(self) -> float:
+        """As a user waits for it, while every other user's prompt is read too."""
+        reading_s = self.request.users * (self.first_token_s + self.rereading_s)
+        return reading_s + self.request.output_tokens / self.speed[-1].tg.tps

@@ -66,6 +66,10 @@ class Warn(Enum):
     )
     PROJECTOR_ASSUMED = "The projector {name} is not here; {mib:.0f} MiB is assumed."
     DRAFT_NOT_COUNTED = "The draft model's memory is not counted. {error}"
+    NO_MTP_BLOCK = (
+        "{model} has no MTP block, so none is counted, and the server cannot draft with it. Name "
+        "a GGUF that has one, or drop --spec-type."
+    )
     FILE_NOT_OPENED = (
         "The memory of {name} is not counted, since the page opens no file that a command names. "
         "`llamaplan predict --command` counts it."
@@ -103,10 +107,16 @@ class Warn(Enum):
         "The server's prompt cache and checkpoints grow to {gib:.1f} GiB, and {left_gib:.1f} GiB "
         "of RAM is left. Lower -cram and --ctx-checkpoints."
     )
+    NO_CHECKPOINTS = (
+        "This model's cache cannot be rolled back without checkpoints. So once a client changes "
+        "the last answer, as templates that drop reasoning do, each turn reads the whole "
+        "conversation again: {time} more at {depth} deep. {remedy}."
+    )
     CONTEXT_CUT = "Without -c, --fit cuts the context to {tokens} tokens. Give -c."
     CONTEXT_BEYOND_TRAINING = "The model was trained for {tokens} tokens, less than this context."
     SLOT_TOO_SMALL = (
-        "A slot holds {tokens} tokens, too few for this prompt and depth. Raise the context."
+        "A slot holds {tokens} tokens, too few for this prompt, output and depth. Raise the "
+        "context."
     )
 
     # Flags
@@ -150,11 +160,15 @@ class Warn(Enum):
     GATE_AND_UP_APART = (
         "Gate and up are on different devices in blocks {blocks}, which {harm}. Move them together."
     )
-    SPLIT_NOT_MODELLED = "-sm {mode} is not modelled: it is predicted as a split by layers."
-    DRAFTS_NOT_MODELLED = (
-        "Draft models, MTP and parallel slots are counted in memory, but not searched, and the "
-        "speeds are those of one request without drafting."
+    SPLIT_REFUSED = (
+        "llama.cpp has no -sm tensor for the architecture {architecture}, so it will not load. "
+        "Drop -sm."
     )
+    NUMA_NEEDS_MMAP = (
+        "--numa distribute spreads the weights only when they are mapped. Drop {flag}."
+    )
+    SPLIT_NOT_MODELLED = "-sm {mode} is not modelled: it is predicted as a split by layers."
+    DRAFTS_NOT_MODELLED = "The speeds are those without speculation, whose gain is not predicted."
     FLAGS_NOT_MODELLED = "The memory and speed here leave out the effect of {flags}."
     FLAGS_UNLISTED = "This engine's --help does not list {flags}. Check the spelling."
     FLAGS_LOST = "{engine} has no equivalent of: {flags}."

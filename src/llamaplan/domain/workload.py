@@ -1,7 +1,7 @@
 """What the user asks of the model."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from llamaplan.domain.errors import InputError
 from llamaplan.domain.tokens import token_count, token_counts
@@ -11,12 +11,25 @@ Goal = Literal["request", "pp", "tg", "context"]
 Test = Literal["pp", "tg"]
 MAX_USERS = 256  # the engines' limit on slots
 
-# Prompt, output and depth in tokens.
-PRESETS: dict[WorkloadKind, tuple[int, int, int]] = {
-    "chat": (1024, 512, 2048),
-    "agent": (4096, 384, 16384),
-    "document": (16384, 512, 12288),
+
+class Preset(NamedTuple):
+    """A conversation: an opening prompt, and then turns of a prompt and an answer."""
+
+    opening_tokens: int
+    prompt_tokens: int
+    output_tokens: int
+    growth_tokens: int  # of the context in an average turn, which sets how many turns it holds
+    depth_share: float  # of the context, at a typical turn
+
+
+PRESETS: dict[WorkloadKind, Preset] = {
+    "chat": Preset(1024, 256, 512, 768, 0.25),
+    # The median step of two coding agents, and the mean growth, in the traces of uw-syfi/TraceLab
+    # (CC BY 4.0, arXiv 2606.30560). The opening is that of one public report.
+    "agent": Preset(14_500, 875, 214, 1700, 0.6),
+    "document": Preset(16384, 16384, 512, 16896, 0.375),
 }
+_DEPTH_STEP = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +53,13 @@ class Probe:
 class Request:
     """A workload with every length settled."""
 
-    context: int
+    context: int  # of all slots together
     prompt_tokens: int
     output_tokens: int
     depths: tuple[int, ...]  # the last is the request's own
+    opening_tokens: int = 0  # none: one request alone, and no turn of a conversation
+    turns: int = 1  # that follow one opening
+    users: int = 1  # who all do this at once
 
     @property
     def depth(self) -> int:
@@ -54,7 +70,9 @@ class Request:
         return self.depth + self.prompt_tokens + self.output_tokens
 
     def probes_at(self, depth: int) -> tuple[Probe, Probe]:
-        return Probe("pp", self.prompt_tokens, depth), Probe("tg", self.output_tokens, depth)
+        """Users' prompts are read one after another, and their answers are written together."""
+        prompt = Probe("pp", self.prompt_tokens, depth)
+        return prompt, Probe("tg", self.output_tokens, depth, self.users)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +87,7 @@ class Workload:
     prompt_tokens: int | None = None
     output_tokens: int | None = None
     depths: tuple[int, ...] = ()
+    users: int = 1  # at once. The context is each one's.
 
     def __post_init__(self) -> None:
         if self.kind not in PRESETS:
@@ -80,20 +99,30 @@ class Workload:
         lengths = (self.context, self.prompt_tokens, self.output_tokens)
         if any(n is not None and n < 1 for n in lengths) or min(self.depths, default=0) < 0:
             raise InputError("Context, prompt and output need at least 1 token, a depth 0 or more.")
+        if not isinstance(self.users, int) or not 1 <= self.users <= MAX_USERS:
+            raise InputError(f"{self.users!r:.40} is no count of users. Give 1 to {MAX_USERS}.")
 
     @property
     def stated_cells(self) -> int:
         return (self.prompt_tokens or 0) + (self.output_tokens or 0) + max(self.depths, default=0)
 
     def within(self, context: int) -> Request:
-        """Stated lengths stay; the preset's shrink by halves until they fit in what is left."""
-        preset_prompt, preset_output, preset_depth = PRESETS[self.kind]
-        output = self.output_tokens or min(preset_output, max(context // 8, 1))
+        """In one user's context. Stated lengths stay; the preset's shrink to fit what is left."""
+        preset = PRESETS[self.kind]
+        output = self.output_tokens or min(preset.output_tokens, max(context // 8, 1))
+        usual_depth = int(context * preset.depth_share)
+        depth = self.depths[-1] if self.depths else usual_depth
+        prompt = self.prompt_tokens or preset.prompt_tokens
         # A depth that leaves no room is no reason for a tiny prompt.
-        room = context if max(self.depths, default=0) + output + 64 <= context else 2 * context
-        for scale in (2**n for n in range(16)):
-            prompt = self.prompt_tokens or max(preset_prompt // scale, 1)
-            depth = self.depths[-1] if self.depths else preset_depth // scale
-            if prompt + output + depth <= room:
-                break
-        return Request(context, prompt, output, self.depths or tuple(sorted({0, depth})))
+        room = (context if depth + output + 64 <= context else 2 * context) - output - depth
+        while not self.prompt_tokens and prompt > max(room, 1):
+            prompt //= 2
+        if not self.depths:
+            depth = max(min(usual_depth, context - prompt - output), 0)
+            depth -= depth % _DEPTH_STEP if depth > _DEPTH_STEP else 0
+        depths = self.depths or tuple(sorted({0, depth}))
+        if self.prompt_tokens and self.output_tokens and self.depths:
+            return Request(context, prompt, output, depths, users=self.users)
+        opening = max(min(preset.opening_tokens, context // 2), 1)
+        turns = max((context - opening) // max(preset.growth_tokens, prompt + output), 1)
+        return Request(context, prompt, output, depths, opening, turns, self.users)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from llamaplan.basics.sizes import short_tokens
+from llamaplan.basics.sizes import MIB, short_duration, short_tokens
 from llamaplan.cost import Layout, MemoryUse, Timing
 from llamaplan.cost.caches import has_latent_cache
-from llamaplan.cost.memory.totals import mapped_beside_gpu_mib, server_cache_mib
+from llamaplan.cost.memory.server_caches import LEAST_CHECKPOINTS, server_cache_mib
+from llamaplan.cost.memory.totals import mapped_beside_gpu_mib
 from llamaplan.cost.placement.resolve import fit_gives_up
+from llamaplan.cost.time.conversation import conversation_times
 from llamaplan.cost.time.cpu import lacks_vector_code
 from llamaplan.dialects import flag_groups, server_flags
 from llamaplan.dialects.passthrough import UNMODELLED_MEMORY_FLAGS
@@ -23,6 +25,7 @@ from llamaplan.domain import (
     Settings,
     Warn,
 )
+from llamaplan.model.architectures.layers import is_listed
 from llamaplan.planning.rule_checks import rule_warnings
 
 _TIGHT_MIB = 200
@@ -39,6 +42,7 @@ def warnings_for(timing: Timing, memory: MemoryUse, request: Request) -> list[Co
         *_threads(layout),
         *_streaming(timing, request.probes_at(request.depth)[0]),
         *_lengths(layout, request),
+        *_reuse(timing, request),
         *_unmodelled(layout),
         *_devices(layout),
         *_passed_through(layout),
@@ -114,6 +118,9 @@ def load_blockers(layout: Layout) -> Iterator[CodedWarning]:
     is_refused = k != v and layout.traits.has("refuses_unequal_latent_types")
     if is_refused and has_latent_cache(layout.setup.model):
         yield Warn.UNEQUAL_LATENT_TYPES()
+    architecture = layout.setup.model.architecture
+    if layout.settings.split_mode == "tensor" and is_listed(architecture, "no_tensor_split"):
+        yield Warn.SPLIT_REFUSED(architecture=architecture)
 
 
 def _threads(layout: Layout) -> Iterator[CodedWarning]:
@@ -123,6 +130,10 @@ def _threads(layout: Layout) -> Iterator[CodedWarning]:
         yield Warn.TOO_MANY_THREADS(threads=layout.threads, cores=cpu.cores, best=best)
     elif settings.threads is None and cpu.efficiency_cores and cpu.threads_per_core == 1:
         yield Warn.TOO_FEW_THREADS(best=best)
+    is_spread = settings.numa == "distribute" and cpu.numa_nodes > 1
+    if is_spread and not settings.load_mode.startswith("mmap"):
+        flags = server_flags(Settings(load_mode=settings.load_mode), layout.setup.build)
+        yield Warn.NUMA_NEEDS_MMAP(flag=" ".join(flags))
     if settings.ubatch > settings.batch:
         yield Warn.MICRO_BATCH_CUT(ubatch=settings.ubatch, batch=settings.batch)
 
@@ -143,17 +154,35 @@ def _lengths(layout: Layout, request: Request) -> Iterator[CodedWarning]:
     context, trained = layout.placement.context, layout.setup.model.context_length
     if layout.settings.context is None and context < trained:
         yield Warn.CONTEXT_CUT(tokens=short_tokens(context))
-    if context > trained:
+    if layout.slot_context > trained:
         yield Warn.CONTEXT_BEYOND_TRAINING(tokens=short_tokens(trained))
-    if max(request.depths) >= layout.stream_cells or request.prompt_tokens > layout.stream_cells:
-        yield Warn.SLOT_TOO_SMALL(tokens=short_tokens(layout.stream_cells))
+    if max(request.depths) + request.prompt_tokens + request.output_tokens > layout.slot_context:
+        yield Warn.SLOT_TOO_SMALL(tokens=short_tokens(layout.slot_context))
+
+
+def _reuse(timing: Timing, request: Request) -> Iterator[CodedWarning]:
+    layout = timing.layout
+    if layout.checkpoints or not layout.checkpoint_bytes or layout.setup.is_bench:
+        return
+    if not request.depth:
+        return
+    as_turn = replace(request, opening_tokens=request.opening_tokens or 1)
+    can_keep = replace(layout, settings=replace(layout.settings, checkpoints=1)).checkpoints
+    size_mib = LEAST_CHECKPOINTS * layout.slots * layout.checkpoint_bytes / MIB
+    yield Warn.NO_CHECKPOINTS(
+        time=short_duration(conversation_times(timing, as_turn).rereading_s),
+        depth=short_tokens(request.depth),
+        remedy=f"Give --ctx-checkpoints {LEAST_CHECKPOINTS}, which takes {size_mib:,.0f} MiB of RAM"
+        if can_keep
+        else "This build keeps none: take a newer one",
+    )
 
 
 def _unmodelled(layout: Layout) -> Iterator[CodedWarning]:
     settings = layout.settings
     if settings.split_mode not in ("none", "layer") and len(layout.placement.sites) > 1:
         yield Warn.SPLIT_NOT_MODELLED(mode=settings.split_mode)
-    if settings.draft_model or settings.mtp or (settings.slots or 1) > 1:
+    if layout.drafting.most_tokens:
         yield Warn.DRAFTS_NOT_MODELLED()
     if settings.rpc_servers:
         yield Warn.RPC_UNGUARDED()

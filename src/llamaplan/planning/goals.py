@@ -28,7 +28,7 @@ def speed_score(plan: Prediction, goal: Goal) -> float:
     """Higher is better."""
     if goal in _NAMED_TEST:
         return float(getattr(plan.speed[-1], _NAMED_TEST[goal]).tps)
-    return 1 / plan.request_s
+    return 1 / (plan.turn_s + plan.request.users * plan.opening_s / plan.request.turns)
 
 
 def goal_score(plan: Prediction, goal: Goal) -> float:

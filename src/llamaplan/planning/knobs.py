@@ -143,7 +143,8 @@ def _work_values(task: PlanTask, state: When) -> Iterator[tuple[str, KnobValues,
     searching = When.TUNING in state
     cpu, held, request = task.setup.machine.cpu, task.held, task.request
     largest = held.batch if "batch" in task.held_fields else _MICRO_BATCHES[-1]
-    largest = min(largest, request.context, max(2 * request.prompt_tokens - 1, 512))
+    longest = max(request.prompt_tokens, request.opening_tokens)
+    largest = min(largest, request.context, max(2 * longest - 1, 512))
     yield _in_order("ubatch", {n for n in _MICRO_BATCHES if n <= largest}, min(512, largest))
     if len(available_sites(task)) > 1 or (searching and request.prompt_tokens > 2048):
         yield "batch", (1, 4), 0  # in micro-batches

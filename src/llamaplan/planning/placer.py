@@ -1,55 +1,99 @@
 """The best placement for fixed settings: layers shared out, then each GPU filled with experts."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
 
 from llamaplan.basics.sizes import MIB
-from llamaplan.cost import Layout, Setup, memory_of
+from llamaplan.cost import Layout, memory_of
+from llamaplan.cost.placement.families import rules_for
 from llamaplan.cost.placement.places import bare_layout, follow_layers, with_places
 from llamaplan.cost.table import Places, table_of
 from llamaplan.domain import Settings
+from llamaplan.planning.reuse import reserved_mib
+from llamaplan.planning.task import PlanTask
 
 # Layers on the host, then on each GPU in order. The output layer is the last.
 Split = tuple[int, ...]
 _REFILLS = 4
+_SAME_SPEED = 1.003
+# A block on the CPU can turn fused kernels off for all (llama.cpp#20377), which no rate shows.
+_HOST_LAYER_HURDLE = 1.03
 
 
 class Placer:
     def __init__(
-        self,
-        setup: Setup,
-        settings: Settings,
-        margin_mib: float,
-        *,
-        parts: bool = True,
+        self, task: PlanTask, settings: Settings, margin_mib: float, *, parts: bool = True
     ) -> None:
         """`parts` lets one block on each GPU keep only its down, or only its gate and up."""
+        setup = task.setup
         self.empty = bare_layout(setup, settings, settings.context or setup.model.context_length)
-        self.table = table_of(setup.model)
+        self.table, self.sites = table_of(setup.model), self.empty.placement.sites
         self.gpus, self.host = self.empty.placement.gpus, self.empty.placement.host
-        self.margin_mib, self.parts = margin_mib, parts
+        wider_mib = [task.wider_margins_mib.get(site.buffer, 0) for site in self.sites]
+        self.margins_mib, self.parts = margin_mib + np.array(wider_mib), parts
         self._filled: dict[Split, Layout | None] = {}
 
     def best(self, cost: Callable[[Layout], float], *, refine: bool) -> Layout | None:
-        costs: dict[Split, float] = {}
-
+        @cache
         def cost_of(split: Split) -> float:
-            if split not in costs:
-                layout = self.fill(split)
-                costs[split] = np.inf if layout is None else cost(layout)
-            return costs[split]
+            layout = self.fill(split)
+            if layout is None:
+                return np.inf
+            return cost(layout) * (_HOST_LAYER_HURDLE if split[0] and self.gpus else 1)
 
+        if self.empty.settings.split_mode not in ("layer", "none") and len(self.gpus) > 1:
+            # Every GPU has a part of each tensor, so there are no layers to share out.
+            layers = rules_for(self.empty.setup).place_layers(self.empty)
+            return self.fill((0, *np.bincount(layers, minlength=self.host).tolist()))
         split = min(self._starts(), key=cost_of)
-        for step in (8, 4, 2, 1) if refine and cost_of(split) < np.inf else ():
-            while cost_of(
-                moved := min(self._moves(split, step), key=cost_of, default=split)
-            ) < cost_of(split):
-                split = moved
+        if cost_of(split) == np.inf:
+            return None
+        if refine:
+            split = self._descend(split, cost_of)
+            if self._equal_cards:
+                split = self._levelled(split, cost_of)
         return self.fill(split)
+
+    def _descend(self, split: Split, key: Callable[[Split], float]) -> Split:
+        for step in (8, 4, 2, 1):
+            while key(moved := min(self._moves(split, step), key=key, default=split)) < key(split):
+                split = moved
+        return split
+
+    def _levelled(self, fastest: Split, cost_of: Callable[[Split], float]) -> Split:
+        """Equal cards with loads as equal as they can be at the same speed."""
+
+        def unevenness(split: Split) -> float:
+            layout = self.fill(split)
+            if layout is None or cost_of(split) > cost_of(fastest) * _SAME_SPEED:
+                return np.inf
+            # Where experts fill every card, the blocks' attention and caches make the difference.
+            dense = np.bincount(self._layers(split), self._dense_loads, self.host + 1) / MIB
+            whole = np.array([row.weights_mib + row.context_mib for row in memory_of(layout).gpus])
+            return sum(float(whole[gpus].var() + dense[gpus].var()) for gpus in self._equal_cards)
+
+        even = list(fastest)
+        for gpus in self._equal_cards:
+            count, more = divmod(sum(fastest[1 + gpu] for gpu in gpus), len(gpus))
+            for rank, gpu in enumerate(gpus):
+                even[1 + gpu] = count + (rank < more)
+        unevenness = cache(unevenness)
+        return self._descend(min(fastest, tuple(even), key=unevenness), unevenness)
+
+    @cached_property
+    def _equal_cards(self) -> list[list[int]]:
+        groups: dict[tuple[str, float, float], list[int]] = {}
+        for gpu, site in enumerate(self.sites):
+            key = site.device.name, site.device.memory_mib, self.margins_mib[gpu]
+            groups.setdefault(key, []).append(gpu)
+        return [gpus for gpus in groups.values() if len(gpus) > 1]
+
+    def fits_without_host_layers(self) -> bool:
+        return any(self.fill(split) for split in self._starts() if not split[0])
 
     def fill(self, split: Split) -> Layout | None:
         """None when it cannot be made to fit."""
@@ -61,20 +105,24 @@ class Placer:
         layers = self._layers(split)
         whole = follow_layers(self.empty, layers)
         loads = np.bincount(layers, self._dense_loads + self.table.expert_bytes, self.host + 1)
-        sites = self.empty.placement.sites
-        if all(loads[gpu] / MIB <= sites[gpu].device.memory_mib for gpu in self.gpus):
-            layout = with_places(self.empty, layers, whole)
-            surplus, host_fits = self._surplus_bytes(layout)
+        if all(loads[gpu] / MIB <= self.sites[gpu].device.memory_mib for gpu in self.gpus):
+            for has_rules in (False, True):  # a pipeline's copies are the first thing to give up
+                layout = with_places(self.empty, layers, whole, has_rules=has_rules)
+                surplus, host_fits = self._surplus_bytes(layout)
+                if surplus.min(initial=0) >= 0 and host_fits:
+                    return layout
+                if not layout.is_pipelined:
+                    break
             if surplus.min(initial=0) >= 0:
-                return layout if host_fits else None
+                return None
         bare = self._without_experts(whole)
-        room, _ = self._surplus_bytes(with_places(self.empty, layers, bare))
+        room, _ = self._surplus_bytes(with_places(self.empty, layers, bare, has_rules=True))
         if room.min() < 0:
             return None
         for _ in range(_REFILLS):  # experts bring their own compute buffer, so room may shrink
             places = bare.copy()
             taken = [self._add_experts(places, layers, gpu, room[gpu]) for gpu in self.gpus]
-            layout = with_places(self.empty, layers, places)
+            layout = with_places(self.empty, layers, places, has_rules=True)
             surplus, host_fits = self._surplus_bytes(layout)
             if surplus.min() >= 0:
                 return layout if host_fits else None
@@ -92,8 +140,12 @@ class Placer:
     def _surplus_bytes(self, layout: Layout) -> tuple[NDArray[np.float64], bool]:
         """Of each GPU beyond its margin, and whether the host has room."""
         memory = memory_of(layout)
-        surplus = np.array([(row.spare_mib - self.margin_mib) * MIB for row in memory.gpus])
-        return surplus, memory.host.spare_mib >= 0
+        surplus = (np.array([row.spare_mib for row in memory.gpus]) - self.margins_mib) * MIB
+        return surplus, memory.host.spare_mib >= self._reserved_mib
+
+    @cached_property
+    def _reserved_mib(self) -> float:
+        return reserved_mib(self.empty)
 
     def _add_experts(self, places: Places, layers: Places, gpu: int, room: float) -> float:
         """The longest run of this GPU's blocks that fits, since each saves a trip to the CPU."""
@@ -136,11 +188,10 @@ class Placer:
         layers = self._layers((0, *self._in_proportion(np.ones(len(self.gpus)))))
         whole = follow_layers(self.empty, layers)
         whole[self.table.is_expert & (self.table.layer == self.table.run_blocks // 2)] = self.host
-        rows = memory_of(with_places(self.empty, layers, whole)).gpus
-        spare = [
-            row.spare_mib + row.weights_mib + row.context_mib - self.margin_mib for row in rows
-        ]
-        return np.array([max(mib, 1e-3) * MIB for mib in spare])
+        rows = memory_of(with_places(self.empty, layers, whole, has_rules=True)).gpus
+        spare_mib = np.array([row.spare_mib + row.weights_mib + row.context_mib for row in rows])
+        rooms: NDArray[np.float64] = np.maximum(spare_mib - self.margins_mib, 1e-3) * MIB
+        return rooms
 
     def _in_proportion(self, shares: NDArray[np.float64]) -> list[int]:
         ends = np.round(np.cumsum(shares) / shares.sum() * len(self._dense_loads)).astype(int)
@@ -156,8 +207,7 @@ class Placer:
         whole = dense + self.table.expert_bytes
         if len(self.gpus) > 1:
             # The fastest GPU reads all that every token needs; the others hold whole layers.
-            sites = self.empty.placement.sites
-            main = max(self.gpus, key=lambda gpu: sites[gpu].device.bandwidth_gbs)
+            main = max(self.gpus, key=lambda gpu: self.sites[gpu].device.bandwidth_gbs)
             before = _greedy(whole, rooms[:main])
             after = _greedy(whole[sum(before) :][::-1], rooms[:main:-1])[::-1]
             yield (0, *before, count - sum(before) - sum(after), *after)
@@ -167,7 +217,7 @@ class Placer:
             yield (0, count - sum(packed), *packed)
         else:
             yield (0, count)
-        is_remote = any(site.device.address for site in self.empty.placement.sites)
+        is_remote = any(site.device.address for site in self.sites)
         if dense.sum() > 0.8 * rooms.sum() or is_remote:
             for loads in (dense, whole):
                 for slack in (1.0, 0.9):  # the rooms are estimates

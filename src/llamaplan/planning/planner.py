@@ -12,6 +12,7 @@ from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.memory.room import pool_mib, usable_ram_mib
 from llamaplan.domain import DoesNotFitError
+from llamaplan.planning.reuse import reserved_mib
 from llamaplan.planning.space import Genome, Space
 from llamaplan.planning.task import PlanTask
 
@@ -95,6 +96,15 @@ def largest_context(task: PlanTask, most: int) -> int | None:
     return min(steps * _CONTEXT_STEP, most) or None
 
 
+def _short_mib(layout: Layout) -> float:
+    memory = memory_of(layout)
+    spare_mib = (
+        *(row.spare_mib for row in memory.gpus),
+        memory.host.spare_mib - reserved_mib(layout),
+    )
+    return -sum(min(mib, 0) for mib in spare_mib)
+
+
 def _shortfall(task: PlanTask) -> str:
     machine, context = task.setup.machine, task.request.context
     subject = f"{task.setup.model.label} does not fit at a context of {short_tokens(context)}"
@@ -107,8 +117,7 @@ def _shortfall(task: PlanTask) -> str:
             f"{subject} with your own {held} held fixed: a GPU is overfull. Drop those flags, "
             "or run `llamaplan predict` on them to see by how much."
         )
-    uses = (memory_of(replace(layout, setup=task.setup)) for layout in layouts)
-    short_mib = min(-sum(min(row.spare_mib, 0) for row in use.rows) for use in uses)
+    short_mib = min(_short_mib(replace(layout, setup=task.setup)) for layout in layouts)
 
     def is_too_small(gib: int) -> bool:
         larger = replace(machine, ram=replace(machine.ram, size_gib=gib))

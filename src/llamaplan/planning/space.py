@@ -3,14 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from llamaplan.cost import Layout, Timing, express, memory_of, resolve
-from llamaplan.cost.memory.totals import server_cache_mib
+from llamaplan.cost import Layout, express, memory_of, resolve
 from llamaplan.cost.placement.places import is_all_on_gpus
+from llamaplan.cost.placement.placing import place
 from llamaplan.cost.placement.sites import listed_sites
 from llamaplan.domain import Placement, Settings
 from llamaplan.domain.settings import LoadMode
 from llamaplan.planning.knobs import available_sites, knobs_for
 from llamaplan.planning.placer import Placer
+from llamaplan.planning.reuse import reserved_mib, with_server_caches
 from llamaplan.planning.task import PlanTask
 
 Genome = tuple[int, ...]  # an index into each knob's values
@@ -38,8 +39,7 @@ class Space:
         )
 
     def cost(self, layout: Layout) -> float:
-        timing = Timing(layout, self.task.rates)
-        return self.task.cost([timing.seconds(probe) for probe in self.task.probes])
+        return self.task.predicted_cost(layout)
 
     def layout(self, genome: Genome, *, refine: bool = False) -> Layout | None:
         """Its settings lack the placement flags, which cost time to write: see `finished`."""
@@ -56,6 +56,10 @@ class Space:
         if any(site.device.shares_host_ram for site in placement.sites):
             return self._loaded_once(layout)
         if self.choices(genome).get("load_mode") == "none":
+            if (
+                layout.settings.numa == "distribute"
+            ):  # which spreads only the pages of a mapped file
+                return None
             machine = self.task.setup.machine
             seen_mib = machine.ram.size_gib * 1024 - machine.carved_mib
             if memory_of(layout).host.needed_mib > _MOST_PINNED_SHARE * seen_mib:
@@ -75,25 +79,17 @@ class Space:
         return read
 
     def finished(self, layout: Layout) -> Layout:
-        """With settings that state the placement, and server caches cut to the RAM left."""
-        task, settings = self.task, layout.settings
+        """With settings that state the placement, and with the server's caches planned.
+
+        It is what those settings resolve to, so that a plan's figures are its command's.
+        """
+        task = self.task
         if not task.holds_placement:
             own = task.held_fields & {"gpu_layers", "fit", "fit_margin_mib", "fit_min_context"}
             settings = replace(express(layout), **{name: getattr(task.held, name) for name in own})
-        room_mib = max(memory_of(layout).host.spare_mib, 0)
-        wanted_mib = server_cache_mib(layout)
-        if wanted_mib > room_mib:
-            share = room_mib / wanted_mib
-            cuts: dict[str, Any] = {
-                "prompt_cache_mib": int(max(settings.prompt_cache_mib, 0) * share) // 256 * 256,
-                "checkpoints": int(settings.checkpoints * share),
-            }
-            if wanted_mib == settings.prompt_cache_mib:  # this model makes no checkpoints
-                del cuts["checkpoints"]
-            settings = replace(
-                settings, **{k: v for k, v in cuts.items() if k not in self.task.held_fields}
-            )
-        return Layout(layout.setup, settings, layout.placement)
+            layout = place(layout.setup, settings, layout.placement.context)
+        room_mib = max(memory_of(layout).host.spare_mib - 1, 0)
+        return replace(layout, settings=with_server_caches(task, layout, room_mib))
 
     def settings(self, genome: Genome) -> Settings:
         task, choices = self.task, self.choices(genome)
@@ -123,20 +119,25 @@ class Space:
         names = {site.buffer: site.name for site in sites}
         return servers, tuple(names[buffer] for buffer in buffers)
 
+    def _unmapped(self, genome: Genome) -> Settings:
+        """A mapped file can only take more room."""
+        settings = self.settings(genome)
+        is_held = "load_mode" in self.task.held_fields
+        return settings if is_held else replace(settings, load_mode="none")
+
+    def placer(self, genome: Genome) -> Placer:
+        task, choices = self.task, self.choices(genome)
+        margin_mib, parts = choices.get("margin_mib", task.margin_mib), choices.get("parts", True)
+        return Placer(task, self._unmapped(genome), margin_mib, parts=parts)
+
     def _place(self, genome: Genome, refine: bool) -> Placement | None:
-        task, choices, settings = self.task, self.choices(genome), self.settings(genome)
-        if "load_mode" not in task.held_fields:  # a mapped file can only take more room
-            settings = replace(settings, load_mode="none")
+        task = self.task
         if task.holds_placement:
-            held = resolve(task.setup, settings)
-            return held.placement if memory_of(held).fits else None
-        placer = Placer(
-            task.setup,
-            settings,
-            choices.get("margin_mib", task.margin_mib),
-            parts=choices.get("parts", True),
-        )
-        layout = placer.best(self.cost, refine=refine)
+            held = resolve(task.setup, self._unmapped(genome))
+            memory = memory_of(held)
+            has_room = memory.fits and memory.host.spare_mib >= reserved_mib(held)
+            return held.placement if has_room else None
+        layout = self.placer(genome).best(self.cost, refine=refine)
         if layout is None:
             return None
         has_host_layers = layout.placement.host in layout.placement.layer_places

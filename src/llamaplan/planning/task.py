@@ -1,9 +1,10 @@
 """What a plan is asked to achieve, and within which limits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from llamaplan.cost import Rates, Setup
+from llamaplan.cost import Layout, Rates, Setup, Timing
+from llamaplan.cost.time.conversation import conversation_times
 from llamaplan.dialects.settings_table import PLACEMENT_FIELDS
 from llamaplan.domain import Goal, Machine, Probe, Request, Settings
 from llamaplan.planning.goals import goal_cost
@@ -21,6 +22,7 @@ class PlanTask:
     held_fields: frozenset[str] = frozenset()
     cache_types: tuple[str, ...] = ("f16", "q8_0")
     margin_mib: float = DEFAULT_MARGIN_MIB
+    wider_margins_mib: Mapping[str, float] = field(default_factory=dict)  # more, by Site.buffer
 
     @property
     def probes(self) -> tuple[Probe, Probe]:
@@ -42,4 +44,10 @@ class PlanTask:
     def cost(self, seconds: Sequence[float]) -> float:
         """What the goal minimises, from the times of the prompt and of the output."""
         prompt_s, output_s = seconds
-        return goal_cost(self.goal, prompt_s, output_s)
+        return goal_cost(self.goal, prompt_s * self.request.users, output_s)
+
+    def predicted_cost(self, layout: Layout) -> float:
+        """Of a turn, with its share of the opening."""
+        times = conversation_times(Timing(layout, self.rates), self.request)
+        opening_s = times.opening_s / self.request.turns
+        return self.cost([opening_s + times.prompt_s + times.rereading_s, times.output_s])

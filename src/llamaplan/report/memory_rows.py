@@ -1,10 +1,20 @@
 """A prediction's memory as every view shows it: unified memory is one pool, with the GPU's part."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from operator import attrgetter
 
 from llamaplan.domain import HOST, DeviceMemory, Prediction
 
 POOL = "Unified"
+# What a row's total is made of. "caches" are the server's checkpoints and parked conversations.
+USES: dict[str, Callable[[DeviceMemory], float]] = {
+    "weights": attrgetter("weights_mib"),
+    "context": attrgetter("context_mib"),
+    "compute": attrgetter("compute_mib"),
+    "caches": attrgetter("server_cache_mib"),
+    "other": attrgetter("overhead_mib"),
+}
 
 
 def memory_rows(result: Prediction) -> list[DeviceMemory]:

@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from llamaplan.domain import LlamaplanError, Tuning
-from llamaplan.domain.workload import PRESETS
+from llamaplan.domain.workload import PRESETS, Workload, WorkloadKind
 from llamaplan.machine import search_parts, summary
 from llamaplan.model import catalogue_names
 from llamaplan.report.json.page import stored_tuning_json
@@ -22,6 +22,7 @@ from llamaplan.web.guard import guard
 from llamaplan.web.inputs import PageInputs
 from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
 from llamaplan.web.responses import error_response, json_response
+from llamaplan.workflows.support.plan_tasks import DEFAULT_CONTEXT
 
 MAX_TUNINGS = 50  # the newest
 _STATIC_FOLDER = Path(__file__).parent / "static"
@@ -77,11 +78,13 @@ def _choices(inputs: PageInputs) -> Json:
         "given_models": list(inputs.files),
         "catalogue_models": catalogue_names(),
         "machines": [{"name": n, "summary": summary(m)} for n, m in inputs.machines.items()],
-        "workloads": {
-            kind: dict(zip(("prompt", "output", "depth"), lengths, strict=True))
-            for kind, lengths in PRESETS.items()
-        },
+        "workloads": {kind: _usual_lengths(kind) for kind in PRESETS},
     }
+
+
+def _usual_lengths(kind: WorkloadKind) -> Json:
+    usual = Workload(kind).within(DEFAULT_CONTEXT)
+    return {"prompt": usual.prompt_tokens, "output": usual.output_tokens, "depth": usual.depth}
 
 
 def _explain_errors(app: FastAPI) -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from llamaplan.cost import Setup
+from llamaplan.dialects.drafting import drafting_of
 from llamaplan.domain import InputError, Model, Prediction, Warn, Workload
 from llamaplan.model.catalogue.entries import find_entry
 from llamaplan.model.quants.names import quant_in_name
@@ -12,17 +13,17 @@ from llamaplan.report.json.results import Json
 from llamaplan.web.inputs import PageInputs
 from llamaplan.web.question import MAX_NAME_CHARACTERS
 from llamaplan.workflows.predict import predict_given
-from llamaplan.workflows.support.given_flags import read_command
+from llamaplan.workflows.support.given_flags import as_given, read_command
 
 
 def explained(setup: Setup, command: str, workload: Workload) -> Prediction:
     """`predict` without `with_companions`, which reads the files of --mmproj and -md."""
     given = read_command(command, setup.build)
     settings = given.flags.settings
-    unread = [
-        Warn.FILE_NOT_OPENED(name=name) for name in (settings.mmproj, settings.draft_model) if name
-    ]
-    return predict_given(setup, replace(given, warnings=(*given.warnings, *unread)), workload)
+    names = (settings.mmproj, settings.draft_model, drafting_of(settings, setup.traits).repo)
+    unread = [Warn.FILE_NOT_OPENED(name=name) for name in names if name]
+    given = replace(given, warnings=(*given.warnings, *unread))
+    return predict_given(*as_given(setup, given), workload)
 
 
 def suggested_model(inputs: PageInputs, reference: str, chosen: Model) -> Json | None:

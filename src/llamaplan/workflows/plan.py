@@ -9,7 +9,15 @@ from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, memory_of
 from llamaplan.dialects.signs import unreadable_types
-from llamaplan.domain import DoesNotFitError, EngineError, Goal, InputError, Machine, Prediction
+from llamaplan.domain import (
+    HOST,
+    DoesNotFitError,
+    EngineError,
+    Goal,
+    InputError,
+    Machine,
+    Prediction,
+)
 from llamaplan.engine import can_dry_run, dry_run, tools_of
 from llamaplan.model import catalogue_names, write_stand_in
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
@@ -19,6 +27,7 @@ from llamaplan.planning.planner import anything_fits
 from llamaplan.planning.share import share_cure, share_warnings
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike
+from llamaplan.workflows.support.dry_runs import gpu_excesses_mib
 from llamaplan.workflows.support.given_flags import (
     FlagsLike,
     own_model_words,
@@ -102,16 +111,11 @@ def dry_run_excess_mib(layout: Layout) -> float:
     with tempfile.TemporaryDirectory(prefix="llamaplan-") as scratch:
         path = model.path or write_stand_in(model, Path(scratch) / "sparse.gguf", filled=False)
         theirs = {row.device: row for row in dry_run(layout.setup.build, path, layout.settings)}
-    memory = memory_of(layout)
-    gpus, host = memory.gpus, memory.host
-    excesses = [
-        theirs[row.device].total_mib - row.weights_mib - row.context_mib - row.compute_mib
-        for row in gpus
-        if row.device in theirs
-    ]
+    excesses = gpu_excesses_mib(layout, theirs).values()
     # The host's compute buffer is left out: a build with BLAS reports it twice.
-    on_host = theirs[host.device].weights_mib + theirs[host.device].context_mib
-    return max([*excesses, on_host - host.weights_mib - host.context_mib - host.spare_mib, 0.0])
+    ours, on_host = memory_of(layout.as_bench()).host, theirs[HOST]
+    more_mib = on_host.weights_mib + on_host.context_mib - ours.weights_mib - ours.context_mib
+    return max([*excesses, more_mib - memory_of(layout).host.spare_mib, 0.0])
 
 
 def _smaller_quant(task: PlanTask) -> str:
@@ -146,4 +150,6 @@ def _remote_notes(found: Plan) -> list[str]:
     except DoesNotFitError:
         return ["The extra host helps: without it, the model does not fit."]
     gain = without.space.cost(without.layout) / found.space.cost(found.layout)
+    if gain < 1:
+        return [f"Your flags keep the extra host in use, at {gain:.2f}x the speed without it."]
     return [f"The extra host helps: {gain:.2f}x the predicted speed of this host alone."]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import Command, parse_command
-from llamaplan.domain import InputError, Machine, Prediction, Request, Workload
+from llamaplan.dialects.drafting import DRAFTING_FLAGS
+from llamaplan.domain import InputError, Machine, Prediction, Request, Settings, Workload
 from llamaplan.planning.rule_checks import rule_notes
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
 from llamaplan.workflows.support.given_flags import (
@@ -16,6 +17,7 @@ from llamaplan.workflows.support.given_flags import (
     read_flags,
     with_companions,
 )
+from llamaplan.workflows.support.plan_tasks import check_slots
 from llamaplan.workflows.support.predictions import prediction_of
 from llamaplan.workflows.support.predictors import predictor_for
 from llamaplan.workflows.support.setups import installed_build, setup_for_predicting
@@ -74,10 +76,7 @@ def _model_in(pasted: Command | None) -> str:
 
 def predict_given(setup: Setup, given: GivenFlags, workload: WorkloadLike) -> Prediction:
     workload = as_workload(workload)
-    settings = given.flags.settings
-    if settings.context is None and workload.context is not None:
-        settings = replace(settings, context=workload.context)
-    layout = resolve(setup, settings)
+    layout = resolve(setup, with_workload(given.flags.settings, workload))
     prediction = prediction_of(
         layout, request_for(layout, workload), predictor_for(setup), own_model_words(setup, given)
     )
@@ -88,16 +87,23 @@ def predict_given(setup: Setup, given: GivenFlags, workload: WorkloadLike) -> Pr
     )
 
 
+def with_workload(settings: Settings, workload: Workload) -> Settings:
+    """The workload's context and users, where the flags leave those open."""
+    if settings.context is None and workload.context is not None:
+        settings = replace(settings, context=workload.context * workload.users)
+    if settings.slots is None and workload.users > 1:
+        settings = replace(settings, slots=workload.users)
+    return settings
+
+
 def request_for(layout: Layout, workload: Workload) -> Request:
-    """Unless a prompt length is stated, it is long enough to fill a micro-batch."""
-    request = workload.within(layout.placement.context)
-    if workload.prompt_tokens is None and request.prompt_tokens < layout.micro_batch:
-        return replace(request, prompt_tokens=layout.micro_batch)
-    return request
+    check_slots(layout.slots, workload)
+    each = min(layout.slot_context, layout.placement.context // workload.users)
+    return replace(workload.within(max(each, 1)), context=layout.placement.context)
 
 
 def _extra_notes(layout: Layout) -> list[str]:
     names = [word.partition("=")[0] for word in layout.settings.extra if word.startswith("-")]
-    names = [name for name in names if not name[1:2].isdigit()]
+    names = [name for name in names if not name[1:2].isdigit() and name not in DRAFTING_FLAGS]
     note = f"Passed through, with no effect on the prediction: {' '.join(names)}."
     return [note] if names else []

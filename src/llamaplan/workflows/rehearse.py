@@ -34,7 +34,7 @@ from llamaplan.engine.durations import (
     run_seconds,
 )
 from llamaplan.planning import Space, best_plan
-from llamaplan.workflows.predict import request_for
+from llamaplan.workflows.predict import request_for, with_workload
 from llamaplan.workflows.results import saving
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
 from llamaplan.workflows.support.given_flags import (
@@ -114,14 +114,14 @@ def _layout(
 ) -> tuple[Layout, list[CodedWarning]]:
     settings = given.flags.settings
     if given.flags.given:
-        return resolve(setup, replace(settings, context=settings.context or workload.context)), []
+        return resolve(setup, with_workload(settings, workload)), []
     task = task_for(setup, predictor, given.flags, workload, "request")
     try:
         return best_plan(Space(task)).layout, []
     except DoesNotFitError as error:
         on_cpu = Settings(
             context=task.request.context,
-            slots=1,
+            slots=workload.users,
             devices=(),
             threads=setup.machine.cpu.performance_cores or None,
             flash_attention=True,

@@ -11,6 +11,7 @@ from datetime import datetime
 
 from llamaplan.basics.progress import Progress, silent
 from llamaplan.basics.sizes import short_tokens
+from llamaplan.basics.text import counted
 from llamaplan.cost import Setup, memory_of, resolve
 from llamaplan.dialects import Flags, environment, flag_groups, flag_name, server_flags
 from llamaplan.dialects.passthrough import KEY_FLAGS, KEY_VARIABLE
@@ -32,8 +33,8 @@ from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.store import Store, build_key
 from llamaplan.workflows.plan import plan
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
-from llamaplan.workflows.support.commands import missing_file_warnings, model_flags
-from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.support.commands import missing_file_warnings, model_words
+from llamaplan.workflows.support.given_flags import FlagsLike, as_given, read_flags
 from llamaplan.workflows.support.setups import setup_for_running
 
 LOOPBACK = "127.0.0.1"
@@ -77,9 +78,10 @@ def serve(
     extra = _by_flag(basis.settings.extra) | own
     extra |= {"--host": ["--host", host], "--port": ["--port", str(port)]}
     settings = replace(basis.settings, extra=tuple(w for words in extra.values() for w in words))
+    setup = as_given(setup, given)[0]
     command = (
         *tool(setup.build, "llama-server"),
-        *model_flags(setup.model, setup.build),
+        *model_words(setup.model, setup.build, settings),
         *server_flags(settings, setup.build),
     )
     return Serving(
@@ -150,7 +152,7 @@ def _best_tuning(
 
     def closeness(tuning: Tuning) -> tuple[bool, bool]:
         request = tuning.winner.request
-        wanted = workload.within(request.context)
+        wanted = workload.within(request.context // request.users)
         is_same_work = request.probes_at(request.depth) == wanted.probes_at(wanted.depth)
         return is_same_work, not tuning.stand_in
 
@@ -196,8 +198,11 @@ def _misfits(tuning: Tuning, flags: Flags, workload: Workload) -> Iterator[str]:
     winner = tuning.winner
     if not tuning.verified:
         yield "it was not verified in llama-server"
-    context = flags.settings.context or workload.context
-    if context and context != winner.request.context:
+    if workload.users != winner.request.users:
+        yield f"it is for {counted(winner.request.users, 'user')}"
+    # --ctx asks for that much room, and -c for that very flag.
+    is_too_short = (workload.context or 0) * workload.users > winner.request.context
+    if is_too_short or flags.settings.context not in (None, 0, winner.request.context):
         yield f"it is for a context of {short_tokens(winner.request.context)}"
     for field in sorted(flags.given - {"extra", "context"}):
         if getattr(flags.settings, field) != getattr(winner.settings, field):

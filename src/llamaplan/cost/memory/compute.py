@@ -1,121 +1,298 @@
 """The compute buffer of each device: the most that one micro-batch holds at a time.
 
-Each term is a set of tensors that live together in the engine's graph. The engine's allocator
-also leaves holes, which no sum predicts: the shares below cover the usual ones.
+That is what is kept throughout, and the largest stage of a block. Tensors go by their names in
+llama.cpp's src/llama-graph.cpp. The allocator also leaves holes, which no sum predicts: the
+entries called "holes" cover the usual ones.
 """
 
 from dataclasses import dataclass
+from enum import IntFlag, auto
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from llamaplan.cost.caches import F32_BYTES, Cache
-from llamaplan.cost.setup import Layout
+from llamaplan.cost.caches import F16_BYTES, F32_BYTES, Cache, Tensors
+from llamaplan.cost.setup import PIPELINE_COPIES, Layout
 from llamaplan.cost.table import Places, as_places, table_of
 from llamaplan.domain import Model
+from llamaplan.model.architectures.layers import is_listed
 
-_HOLES = 1.09
-_HOLES_BESIDE_LOGITS = 0.13  # the logits rarely fit in what the blocks have freed
-_BESIDE_WEIGHTS = 0.85  # of the activations are live while the largest weight is
-# What a device does in a token's path, as bits.
-_MIXER, _DENSE_UP, _DENSE_DOWN, _EXPERT_UP, _EXPERT_DOWN, _OUTPUT = 1, 2, 4, 8, 16, 32
+_HOLES = 0.06  # of a stage
+_HOLES_BESIDE_LOGITS = 0.13  # a micro-batch's logits rarely fit in what the blocks have freed
+_UP_AGAINST_DOWN = 2 / 3  # the usual quants give down more bits
+
+
+class Duty(IntFlag):
+    """What a device does in a token's path."""
+
+    MIXER = auto()
+    DENSE_UP = auto()
+    DENSE_DOWN = auto()
+    EXPERT_UP = auto()
+    EXPERT_DOWN = auto()
+    OUTPUT = auto()
 
 
 @dataclass(frozen=True, slots=True)
-class _Widths:
+class _Graph:
     dense_width: int
     expert_width: int
     has_ffn_biases: bool
-    step_roles: Places
+    step_duties: Places
+    prompt_duties: Places  # without the last block's, where only the outputs pass through it
+    mixer_rows: NDArray[np.int_]
+    first_attending: int  # block
+
+
+@dataclass(frozen=True, slots=True)
+class _Streamed:
+    """What is copied from the host to a GPU, one tensor at a time."""
+
+    largest_expert_bytes: float = 0.0
+    largest_dense_bytes: float = 0.0
+    precedes_mask: bool = False  # experts come both before the first attention and after it
 
 
 @lru_cache(maxsize=64)
-def _widths(model: Model) -> _Widths:
+def _graph(model: Model) -> _Graph:
     table = table_of(model)
     downs = [table.tensors[rows["down"]] for rows in table.ffn_rows.values() if "down" in rows]
     is_expert, is_down = table.is_expert[table.steps], table.is_down[table.steps]
-    ffn_roles = np.select(
+    ffn_duties = np.select(
         [is_expert & is_down, is_expert, is_down],
-        [_EXPERT_DOWN, _EXPERT_UP, _DENSE_DOWN],
-        _DENSE_UP,
+        [Duty.EXPERT_DOWN, Duty.EXPERT_UP, Duty.DENSE_DOWN],
+        Duty.DENSE_UP,
     )
-    other_roles = np.where(table.layer[table.steps] == table.output_layer, _OUTPUT, _MIXER)
-    return _Widths(
+    others = np.where(table.layer[table.steps] == table.output_layer, Duty.OUTPUT, Duty.MIXER)
+    duties = np.where(table.step_ffn_share > 0, ffn_duties, others).astype(np.uint8)
+    is_last_ffn = (table.step_ffn_share > 0) & (table.layer[table.steps] == table.run_blocks - 1)
+    # Those that can draft with MTP keep every token to the end.
+    is_last_ffn &= not model.mtp_blocks and not is_listed(model.architecture, "interval_recurrent")
+    return _Graph(
         dense_width=max((t.shape[0] for t in downs if not t.is_routed_expert), default=0),
         expert_width=max((t.shape[0] for t in downs if t.is_routed_expert), default=0),
         has_ffn_biases=any(n.endswith(("_exps.bias", "exp_probs_b.bias")) for n in table.names),
-        step_roles=np.where(table.step_ffn_share > 0, ffn_roles, other_roles).astype(np.uint8),
+        step_duties=duties,
+        prompt_duties=np.where(is_last_ffn, np.uint8(0), duties),
+        first_attending=next((block for block, x in enumerate(model.layers) if x.heads), 0),
+        mixer_rows=table.steps[(table.step_ffn_share == 0) & (others == Duty.MIXER)],
     )
 
 
 def compute_bytes(layout: Layout) -> list[float]:
     """By place."""
-    table, host = table_of(layout.setup.model), layout.placement.host
-    places = as_places(layout.placement.tensor_places)
-    helper, streamed_bytes = layout.stream_place, 0.0
-    if helper is not None:
-        streams = (places == host) & ~table.is_input
-        streams &= np.where(
-            table.is_expert,
-            layout.micro_batch >= layout.expert_stream_tokens,
-            layout.micro_batch >= layout.dense_stream_tokens,
-        )
-        streamed_bytes = float(table.size_bytes[streams].max(initial=0))
-        places = np.where(streams, np.uint8(helper), places)
-    roles = np.zeros(host + 1, dtype=np.uint8)
-    np.bitwise_or.at(roles, places[table.steps], _widths(layout.setup.model).step_roles)
-    caches = [cache for of_layer in layout.caches for cache in of_layer]
+    return [sum(tensors.values()) for tensors in compute_tensors(layout)]
+
+
+def compute_tensors(layout: Layout) -> list[Tensors]:
+    """By place, at its fullest."""
+    table, placement = table_of(layout.setup.model), layout.placement
+    places, streamed = _with_streaming(layout)
+    duties = np.zeros(placement.host + 1, dtype=np.uint8)
+    graph, is_capped = _graph(layout.setup.model), layout.reserved_outputs < layout.micro_batch
+    step_duties = graph.prompt_duties if is_capped else graph.step_duties
+    np.bitwise_or.at(duties, places[table.steps], step_duties)
+    held, copied = _caches_by_place(layout, places)
     return [
-        _buffer_bytes(layout, caches, where, role, streamed_bytes if where == helper else 0.0)
-        for where, role in enumerate(roles.tolist())
+        _Buffer(
+            layout,
+            where,
+            duty,
+            held[where],
+            copied[where],
+            streamed if where == layout.stream_place else _Streamed(),
+        ).fullest()
+        for where, duty in enumerate(duties.tolist())
     ]
 
 
-def _buffer_bytes(
-    layout: Layout, caches: list[Cache], where: int, role: int, streamed_bytes: float
-) -> float:
-    model, is_host = layout.setup.model, where == layout.placement.host
-    if not role and not is_host:
-        return 0.0
-    token_bytes = F32_BYTES * layout.micro_batch
-    size: float = token_bytes * _ffn_values(layout, role) * _HOLES
-    if streamed_bytes:
-        # Weights come one tensor at a time. But where small biases cross between GPUs too,
-        # one of them can land behind a weight and keep the next from taking its place.
-        crosses = _widths(model).has_ffn_biases and len(layout.placement.sites) > 1
-        size = streamed_bytes + max(size * _BESIDE_WEIGHTS, streamed_bytes if crosses else 0)
-    if role & _MIXER:
-        size = max(size, *(cache.scratch_bytes(where) * _HOLES for cache in caches))
-    if role & _MIXER or is_host:
-        size += _mask_bytes(layout, caches) * _HOLES
-    if role & _OUTPUT:
-        values = model.vocab_size + model.embedding_length * (2 if is_host else 1)
-        logits = F32_BYTES * layout.reserved_outputs * values
-        size = max(size, logits + min(size, logits * _HOLES_BESIDE_LOGITS))
-    return size
+def _caches_by_place(layout: Layout, places: Places) -> tuple[list[list[Cache]], list[list[Cache]]]:
+    """The kinds that each device works on: those that it holds, and those that are copied to it.
+
+    Attention runs where its projections do, wherever the cache lies.
+    """
+    table, host, by_kind = table_of(layout.setup.model), layout.placement.host, layout.caches
+    rows = _graph(layout.setup.model).mixer_rows
+    blocks, workers = table.layer[rows], places[rows]
+    owners = as_places(layout.placement.layer_places)[blocks]
+    is_copied = workers != (owners if layout.settings.kv_offload else host)
+    held, copied = ([list[Cache]() for _ in range(host + 1)] for _ in range(2))
+    uses = zip(workers.tolist(), is_copied.tolist(), table.layer_kind[blocks].tolist(), strict=True)
+    for worker, is_copy, kind in sorted(set(uses)):
+        (copied if is_copy else held)[worker] += by_kind[kind]
+    held[host] = [cache for caches in by_kind for cache in caches]  # it makes every mask
+    return held, copied
 
 
-def _ffn_values(layout: Layout, role: int) -> int:
-    """Per token. Up, gate and their product; down needs more only if it outgrows two of them."""
-    model, used = layout.setup.model, layout.experts_used
-    embedding, widths = model.embedding_length, _widths(model)
-    residual, live = 2 * embedding, [0]
-    if role & _MIXER:
-        residual, live = (4 if used else 3) * embedding, [used * embedding]
-    for up, down, width, count in (
-        (_DENSE_UP, _DENSE_DOWN, widths.dense_width, 1),
-        (_EXPERT_UP, _EXPERT_DOWN, widths.expert_width, used),
-    ):
-        if role & up:
-            outgrows = bool(role & down) and embedding > 2 * width
-            live.append(count * (3 * width + (embedding if outgrows else 0)))
-        elif role & down:
-            live.append(count * (width + embedding))
-    return max(live) + residual
+def _with_streaming(layout: Layout) -> tuple[Places, _Streamed]:
+    """Where each tensor is multiplied during a prompt."""
+    table, placement = table_of(layout.setup.model), layout.placement
+    places = as_places(placement.tensor_places)
+    if layout.stream_place is None:
+        return places, _Streamed()
+    on_host = (places == placement.host) & ~table.is_input & ~table.is_mtp
+    if layout.reserved_outputs < layout.dense_stream_tokens:
+        on_host &= table.layer != table.output_layer
+    experts = on_host & table.is_expert & (layout.micro_batch >= layout.expert_stream_tokens)
+    dense = on_host & ~table.is_expert & (layout.micro_batch >= layout.dense_stream_tokens)
+    blocks, first_masked = table.layer[experts], _graph(layout.setup.model).first_attending
+    streamed = _Streamed(
+        float(table.size_bytes[experts].max(initial=0)),
+        float(table.size_bytes[dense].max(initial=0)),
+        precedes_mask=bool(first_masked and len(blocks))
+        and bool(blocks.min() < first_masked <= blocks.max()),
+    )
+    return np.where(experts | dense, np.uint8(layout.stream_place), places), streamed
 
 
-def _mask_bytes(layout: Layout, caches: list[Cache]) -> float:
-    """One mask for each kind of cache."""
-    cells = {cache.kind: cache.cells for cache in caches if cache.has_mask}
-    flash_bytes = 2 if layout.traits.has("f16_mask") else 2 + F32_BYTES
-    return layout.micro_batch * sum(cells.values()) * (flash_bytes if layout.flash else F32_BYTES)
+def _with_holes(stage: Tensors) -> Tensors:
+    return stage | {"holes": _HOLES * sum(stage.values())}
+
+
+@dataclass(slots=True)
+class _Buffer:
+    layout: Layout
+    place: int
+    duty: int
+    caches: list[Cache]
+    copied_caches: list[Cache]
+    streamed: _Streamed
+
+    def fullest(self) -> Tensors:
+        if not self.duty and not self._is_host:
+            return {}
+        kept = self._kept()
+        stages = [self._dense_ffn(), self._expert_ffn(), self._streamed_expert_ffn()]
+        mixers, mask = self._mixers(), {}
+        if mixers and self._is_one_block and not self.layout.is_pipelined:
+            mask = {"kq_mask": kept.pop("kq_mask", 0), "mtp_concat": 2 * self._embeddings}
+        stages = [*map(_with_holes, stages), *(_with_holes(mixer) | mask for mixer in mixers)]
+        tensors = kept | max(stages, key=lambda stage: sum(stage.values()))
+        return self._with_logits(tensors) if self.duty & Duty.OUTPUT else tensors
+
+    def _mixers(self) -> list[Tensors]:
+        layout = self.layout
+        if self.duty & Duty.MIXER:
+            own = [cache.scratch(self.place) for cache in self.caches]
+            return [*own, *map(self._with_copy, self.copied_caches)]
+        if layout.settings.kv_offload and layout.placement.layer_places[0] != self.place:
+            return []
+        # The host convolves its own recurrent state even when the projections are streamed, and
+        # does the whole update when each drafted token needs a state.
+        states = [cache.scratch(self.place) for cache in self.caches if cache.is_state]
+        whole = layout.rollback_tokens > 0
+        return [{"conv_input": s["qkv_mixed"]} | (s if whole else {}) for s in states]
+
+    @property
+    def _is_host(self) -> bool:
+        return self.place == self.layout.placement.host
+
+    @property
+    def _is_one_block(self) -> bool:
+        """As an MTP context is. Its mask is freed early, and leaves room for the experts."""
+        return self.layout.setup.model.block_count == 1
+
+    def _rows(self, values: float) -> float:
+        """The bytes of a tensor with this many values for each token."""
+        return F32_BYTES * self.layout.micro_batch * values
+
+    @property
+    def _embeddings(self) -> float:
+        return self._rows(self.layout.setup.model.embedding_length)
+
+    def _kept(self) -> Tensors:
+        """The graph's inputs. A pipeline has a copy of them for each micro-batch under way."""
+        layout, tensors = self.layout, Tensors()
+        copies = PIPELINE_COPIES if layout.is_pipelined else 1
+        if self.duty & Duty.MIXER or self._is_host:
+            attending = [c for c in (*self.caches, *self.copied_caches) if c.has_mask]
+            mask_values = layout.micro_batch * sum({c.kind: c.cells for c in attending}.values())
+            is_half = layout.flash and layout.traits.has("f16_mask")
+            tensors["kq_mask"] = mask_values * (F16_BYTES if is_half else F32_BYTES) * copies
+            if layout.flash and not is_half and self.duty & Duty.MIXER:
+                tensors["kq_mask, converted"] = mask_values * F16_BYTES
+            if not layout.flash:  # V is stored transposed, so each value has its own index
+                widths = {c.kind: c.layer.kv_heads * c.layer.value_length for c in attending}
+                tensors["v_idxs"] = self._rows(2 * sum(widths.values())) * copies
+        if self._is_host:
+            tensors["inp_embd"] = self._embeddings * (1 if self.duty & Duty.MIXER else 2)
+        elif copies > 1:
+            tensors["l_out of the GPU before"] = copies * self._embeddings
+        if copies > 1 and self._is_one_block:
+            tensors["mtp_h_input"] = copies * self._embeddings
+        return tensors
+
+    def _residuals(self) -> Tensors:
+        tensors = {"ffn_inp": self._embeddings, "ffn_norm": self._embeddings}
+        return tensors | {"l_out": self._embeddings} if self.duty & Duty.MIXER else tensors
+
+    def _with_copy(self, cache: Cache) -> Tensors:
+        """K's place is often too small again for the next block's."""
+        if cache.is_state:  # the host updates it
+            return cache.scratch(self.place)
+        copy = {"cache, copied": cache.size_bytes, "holes of the copy": cache.size_bytes / 3}
+        return cache.scratch(self.place) | copy
+
+    def _dense_ffn(self) -> Tensors:
+        width = self._rows(_graph(self.layout.setup.model).dense_width)
+        if self.duty & Duty.DENSE_UP:
+            # A streamed weight is freed before the product is made.
+            third = max(width, self.streamed.largest_dense_bytes)
+            tensors = {"ffn_up": width, "ffn_gate": width, "ffn_swiglu, or a weight": third}
+        elif self.duty & Duty.DENSE_DOWN:
+            tensors = {"ffn_swiglu": width, "ffn_out": self._embeddings}
+        else:
+            return {}
+        return self._residuals() | tensors
+
+    def _expert_ffn(self) -> Tensors:
+        layout, graph = self.layout, _graph(self.layout.setup.model)
+        width = self._rows(layout.experts_used * graph.expert_width)
+        down = layout.experts_used * self._embeddings
+        if self.duty & Duty.EXPERT_UP and not (self._is_one_block and down > 2 * width):
+            tensors = {"ffn_moe_up": width, "ffn_moe_gate": width, "ffn_moe_swiglu": width}
+            # Down takes the place of up and gate, unless it is larger than both.
+            if self.duty & Duty.EXPERT_DOWN and down > 2 * width:
+                tensors |= {"ffn_moe_down": down, "attn_out": self._embeddings}
+        elif self.duty & Duty.EXPERT_DOWN:
+            tensors = {"ffn_moe_swiglu": width, "ffn_moe_down": down}
+        elif self.duty & Duty.MIXER and layout.stream_place is None:
+            tensors = {"ffn_moe_down": down}  # comes back from the host to be weighted
+        else:
+            return {}
+        return self._residuals() | tensors
+
+    def _streamed_expert_ffn(self) -> Tensors:
+        layout, graph = self.layout, _graph(self.layout.setup.model)
+        if not (weight := self.streamed.largest_expert_bytes):
+            return {}
+        width = self._rows(layout.experts_used * graph.expert_width)
+        tensors = self._residuals() | {
+            "ffn_moe_swiglu": width,
+            "ffn_moe_down": max(layout.experts_used * self._embeddings, width),
+            "attn_out, attn_norm": 2 * self._embeddings,
+        }
+        # Where small biases cross between GPUs too, one of them can land behind a weight and
+        # keep the next from taking its place.
+        if graph.has_ffn_biases and len(layout.placement.sites) > 1:
+            tensors["the weight before"] = max(weight * _UP_AGAINST_DOWN - sum(tensors.values()), 0)
+        # A mask that is first needed after some blocks can land where their weights were, unless
+        # their activations have left larger holes.
+        mask = self._kept().get("kq_mask", 0)
+        if self.streamed.precedes_mask and max(mask, weight / 2) > tensors["ffn_moe_down"]:
+            tensors["hole before kq_mask"] = weight * _UP_AGAINST_DOWN
+        return tensors | {"weight": weight}
+
+    def _with_logits(self, tensors: Tensors) -> Tensors:
+        model, blocks_bytes = self.layout.setup.model, sum(tensors.values())
+        row_bytes = F32_BYTES * self.layout.reserved_outputs
+        logits = {
+            "result_norm": row_bytes * model.embedding_length * (2 if self._is_host else 1),
+            "result_output": row_bytes * model.vocab_size,
+            "weight": self.streamed.largest_dense_bytes,
+        }
+        logits["holes"] = min(blocks_bytes, logits["result_output"] * _HOLES_BESIDE_LOGITS)
+        if self.layout.is_pipelined:
+            logits |= self._kept()
+        return logits if sum(logits.values()) > blocks_bytes else tensors

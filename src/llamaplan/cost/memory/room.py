@@ -15,7 +15,7 @@ _FIRMWARE_MIB, _FIRMWARE_SHARE = 300, 0.0065
 # A context has stacks for every multiprocessor. Most of those give 1 TFLOPS for each GHz.
 _CONTEXT_MIB_A_UNIT, _MOST_UNITS, _USUAL_GHZ = 3.3, 190, 1.8
 _WINDOWS_IDLE_MIB = 680  # the desktop, and what the system holds back
-_SCRATCH_MIB = 96  # kernels and pools that a backend loads once it runs
+SCRATCH_MIB = 96  # kernels and pools that a backend loads once it runs, for each context
 
 
 def usable_ram_mib(machine: Machine) -> float:
@@ -42,13 +42,13 @@ def overhead_mib(device: Device, machine: Machine) -> float:
     if device.remote_cpu is not None:
         return PROCESS_MIB
     if device.shares_host_ram:  # other programs' use of it is in the system's margin
-        return _SCRATCH_MIB
+        return SCRATCH_MIB
     if device.engine_name or device.unified:
-        return device.used_mib + _SCRATCH_MIB
+        return device.used_mib + SCRATCH_MIB
     units = min(device.matrix_tflops / (device.clock_ghz or _USUAL_GHZ), _MOST_UNITS)
     is_desktop = machine.system == "windows" and not device.address
     others_mib = max(firmware_mib(device) + is_desktop * _WINDOWS_IDLE_MIB, device.used_mib)
-    return others_mib + _CONTEXT_MIB_A_UNIT * units + _SCRATCH_MIB
+    return others_mib + _CONTEXT_MIB_A_UNIT * units + SCRATCH_MIB
 
 
 def firmware_mib(card: Device) -> float:

@@ -3,16 +3,19 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from llamaplan.basics.sizes import MIB
 from llamaplan.cost.memory import room
 from llamaplan.cost.memory.compute import compute_bytes
-from llamaplan.cost.placement.placing import place
-from llamaplan.cost.setup import Layout, Setup
+from llamaplan.cost.memory.drafts import draft_layout, mtp_layout
+from llamaplan.cost.memory.server_caches import server_cache_mib
+from llamaplan.cost.setup import Layout
 from llamaplan.cost.table import as_places, table_of
-from llamaplan.domain import HOST, DeviceMemory, Settings
+from llamaplan.domain import HOST, DeviceMemory
 
 _PROJECTOR_COMPUTE_SHARE = 0.6  # of its weights, for the largest image: an estimate that errs high
+_Q8_1_BYTES = 36 / 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,16 +34,16 @@ class MemoryUse:
 
 def memory_of(layout: Layout) -> MemoryUse:
     placement = layout.placement
-    weights, caches, compute = _weight_bytes(layout), _cache_bytes(layout), compute_bytes(layout)
-    companions = _companion_mib(layout)
+    sizes, projector_mib = _allocated_bytes(layout), _projector_mib(layout)
 
     def row(place: int, name: str, *, overhead_mib: float, capacity_mib: float) -> DeviceMemory:
+        weights_mib, context_mib, compute_mib, pool_mib = (sizes[:, place] / MIB).tolist()
         return DeviceMemory(
             name,
-            weights_mib=weights[place] / MIB,
-            context_mib=caches[place] / MIB,
-            compute_mib=compute[place] / MIB,
-            overhead_mib=overhead_mib + companions[place],
+            weights_mib=weights_mib,
+            context_mib=context_mib,
+            compute_mib=compute_mib,
+            overhead_mib=overhead_mib + pool_mib + projector_mib[place],
             capacity_mib=capacity_mib,
         )
 
@@ -76,14 +79,34 @@ def _pooled(
     return tuple(rows), host
 
 
-def server_cache_mib(layout: Layout) -> float:
-    """RAM that the server fills as requests come."""
-    settings = layout.settings
-    unlimited = settings.prompt_cache_mib < 0
-    prompts = layout.setup.machine.ram.size_gib * 1024 if unlimited else settings.prompt_cache_mib
-    sizes = [sum(cache.checkpoint_bytes for cache in caches) for caches in layout.caches]
-    checkpoint_bytes = int(np.array(sizes)[table_of(layout.setup.model).layer_kind].sum())
-    return prompts + settings.checkpoints * layout.slots * checkpoint_bytes / MIB
+def _allocated_bytes(layout: Layout) -> NDArray[np.float64]:
+    """Rows of weights, context, compute and pool, with a draft's, and a column for each place."""
+    sizes = _context_bytes(layout)
+    if mtp := mtp_layout(layout):
+        sizes[1:] += _context_bytes(mtp, room.SCRATCH_MIB)[1:]
+    if draft := draft_layout(layout):
+        names, own = layout.placement.names, _context_bytes(draft, room.SCRATCH_MIB)
+        for place, name in enumerate(draft.placement.names):
+            if name in names:  # a device that only the draft uses has no row
+                sizes[:, names.index(name)] += own[:, place]
+    return sizes
+
+
+def _context_bytes(layout: Layout, scratch_mib: float = 0) -> NDArray[np.float64]:
+    compute = compute_bytes(layout)
+    pools = [
+        scratch_mib * MIB + _pool_bytes(layout, gpu) if compute[gpu] else 0
+        for gpu in layout.placement.gpus
+    ]
+    return np.array([_weight_bytes(layout), _cache_bytes(layout), compute, [*pools, 0]])
+
+
+def _pool_bytes(layout: Layout, gpu: int) -> float:
+    """CUDA quantizes a product's input into a pool, which grows during a run and is in no log."""
+    if not layout.is_cuda(gpu):
+        return 0.0
+    rows = layout.micro_batch * max(layout.experts_used, 1)
+    return rows * layout.setup.model.embedding_length * _Q8_1_BYTES
 
 
 def _weight_bytes(layout: Layout) -> list[float]:
@@ -103,7 +126,7 @@ def _cache_bytes(layout: Layout) -> list[float]:
     model, placement = layout.setup.model, layout.placement
     by_block = layout.cache_bytes_by_block()
     is_wasted = model.architecture == "glm4moe" and layout.traits.has("caches_unused_mtp_block")
-    if layout.settings.mtp or is_wasted:
+    if is_wasted and not layout.runs_mtp:
         by_block = np.append(by_block, [by_block[-1]] * model.mtp_blocks)
     places = as_places(placement.layer_places)[: len(by_block)]
     if not layout.settings.kv_offload:
@@ -130,33 +153,12 @@ def _metal_place(layout: Layout) -> int | None:
     return next(found, None)
 
 
-def _companion_mib(layout: Layout) -> list[float]:
-    """The projector goes to the first local GPU; a draft model is spread over all of them."""
-    setup, placement = layout.setup, layout.placement
+def _projector_mib(layout: Layout) -> list[float]:
+    """By place. It goes to the first local GPU."""
+    placement = layout.placement
     sizes = [0.0] * (placement.host + 1)
-    if setup.projector_mib:
-        local = [i for i, site in enumerate(placement.sites) if not site.device.address]
-        on_gpu = local and "--no-mmproj-offload" not in layout.settings.extra
-        sizes[local[0] if on_gpu else placement.host] += setup.projector_mib * (
-            1 + _PROJECTOR_COMPUTE_SHARE
-        )
-    if setup.draft is not None:
-        main = layout.settings
-        settings = Settings(
-            devices=main.devices,
-            split_mode=main.split_mode,
-            main_gpu=main.main_gpu,
-            rpc_servers=main.rpc_servers,
-            environment=main.environment,
-            tensor_split=main.tensor_split,
-            batch=main.batch,
-            ubatch=main.ubatch,
-            slots=main.slots,
-        )
-        own = Setup(setup.draft, setup.machine, setup.build)
-        draft = place(own, settings, placement.context)
-        parts = zip(
-            sizes, _weight_bytes(draft), _cache_bytes(draft), compute_bytes(draft), strict=True
-        )
-        sizes = [mib + sum(draft_bytes) / MIB for mib, *draft_bytes in parts]
+    local = [i for i, site in enumerate(placement.sites) if not site.device.address]
+    is_on_gpu = local and "--no-mmproj-offload" not in layout.settings.extra
+    size_mib = layout.setup.projector_mib * (1 + _PROJECTOR_COMPUTE_SHARE)
+    sizes[local[0] if is_on_gpu else placement.host] = size_mib
     return sizes

@@ -14,6 +14,9 @@ from llamaplan.cost.table import Mask, Places, TensorTable, as_places, table_of
 from llamaplan.dialects import block_pattern
 from llamaplan.domain import ALL_LAYERS, NOT_LOADED, Override, Settings, Site
 
+# It moves nothing, but any rule turns the pipeline of several GPUs off, and its copies with it.
+NO_PIPELINE_RULE = Override(r"^token_embd\.weight$", "CPU")
+
 
 def express(layout: Layout, target: Setup | None = None) -> Settings:
     """-c, -dev, -ngl, -ts and -ot that put each tensor on the same device in `target`."""
@@ -42,10 +45,13 @@ def express(layout: Layout, target: Setup | None = None) -> Settings:
             settings, threads=layout.threads, devices=settings.devices if sites else ()
         )
     if not sites:
+        has_local_gpu = setup.is_narrowed or any(not site.device.address for site in listed)
         return replace(
             settings,
             gpu_layers=0 if listed or left_out or setup.is_narrowed else None,
             devices=settings.devices if traits.takes_no_devices else None,
+            # A GPU that cannot be left out would still take the prompts.
+            streaming=settings.streaming and (traits.takes_no_devices or not has_local_gpu),
         )
 
     layers, wanted = as_places(placement.layer_places), as_places(placement.tensor_places)
@@ -58,6 +64,8 @@ def express(layout: Layout, target: Setup | None = None) -> Settings:
         for target_place in np.unique(wanted[loaded & (wanted != following)]).tolist()
         for pattern in _patterns(table, loaded & (wanted != following) & (wanted == target_place))
     ]
+    if placement.has_rules and not rules and replace(layout, setup=setup).could_pipeline:
+        rules.append(NO_PIPELINE_RULE)
     return replace(settings, overrides=tuple(rules))
 
 
@@ -68,7 +76,11 @@ def _same_devices(layout: Layout, listed: tuple[Site, ...]) -> tuple[Site, ...]:
 
 
 def _with_layer_flags(bare: Layout, layers: Places) -> Settings:
-    on_gpus, shares = rules_for(bare.setup).layer_flags(bare, layers)
+    rules, unsplit = rules_for(bare.setup), replace(bare.settings, gpu_layers=ALL_LAYERS)
+    on_gpus, shares = rules.layer_flags(bare, layers)
+    is_usual = (rules.place_layers(replace(bare, settings=unsplit)) == layers).all()
+    if bare.settings.split_mode != "layer" and is_usual:  # -ts would share out every tensor
+        shares = []
     return replace(
         bare.settings,
         gpu_layers=on_gpus if layers[0] == bare.placement.host else ALL_LAYERS,

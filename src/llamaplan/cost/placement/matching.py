@@ -12,7 +12,7 @@ from llamaplan.domain import InputError, Model
 
 MAX_PATTERN_CHARACTERS = 10_000
 MAX_REPEAT_PRODUCT = 10_000  # counted repeats are unrolled when a pattern is compiled
-MAX_MATCH_SECONDS = 1.0  # for all the rules of one command
+MAX_MATCH_SECONDS = 1.0  # of processor time, for all the rules of one command
 _MAX_GROUP_DEPTH = 50
 
 
@@ -23,10 +23,10 @@ def matching_tensors(model: Model, pattern: str) -> Mask:
     try:
         _check_size(pattern)
         compiled = regex.compile(pattern)
-        deadline = time.monotonic() + MAX_MATCH_SECONDS
+        deadline = time.thread_time() + MAX_MATCH_SECONDS
         return np.array(
             [
-                compiled.search(name, timeout=max(deadline - time.monotonic(), 1e-6)) is not None
+                compiled.search(name, timeout=max(deadline - time.thread_time(), 1e-6)) is not None
                 for name in table_of(model).names
             ]
         )

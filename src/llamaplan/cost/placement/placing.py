@@ -43,7 +43,7 @@ def rule_effects(layout: Layout, layers: Places) -> list[RuleEffect]:
     free = follow_layers(layout, layers) != NOT_LOADED
     buffers = {site.buffer: gpu for gpu, site in enumerate(placement.sites)}
     buffers["CPU"] = placement.host
-    deadline = time.monotonic() + MAX_MATCH_SECONDS
+    deadline = time.thread_time() + MAX_MATCH_SECONDS
     effects = []
     for rule in rules:
         if rule is None:
@@ -56,7 +56,7 @@ def rule_effects(layout: Layout, layers: Places) -> list[RuleEffect]:
                 else ""
             )
             raise unknown_device(rule.buffer + why, "-ot", [*buffers])
-        elif time.monotonic() > deadline:
+        elif time.thread_time() > deadline:
             raise too_costly(rule.pattern)
         else:
             matched, target = matching_tensors(setup.model, rule.pattern), buffers[rule.buffer]

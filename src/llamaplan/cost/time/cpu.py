@@ -97,13 +97,15 @@ class CpuTime:
     def matrices_s(self, matrices: Matrices, load: Load) -> tuple[float, float]:
         """The time to read them, and the time to multiply them; the two overlap.
 
-        The first token through a matrix pays for unpacking it, and the others run at a batch's rate.
+        A matrix's first token pays for unpacking it, and the others run at a batch's rate.
         """
         rates, name = self.rates, matrices.type_name
         cycles = self._type_cost(name, "tg") / rates["cpu_decode"] * self.starved
         if load.step_tokens > 1:
             # Tiles gain nothing on a token or two.
-            gain = self._tiling(matrices) ** (load.tokens / (load.tokens + rates["cpu_half_tokens"]))
+            gain = self._tiling(matrices) ** (
+                load.tokens / (load.tokens + rates["cpu_half_tokens"])
+            )
             cost = self._type_cost(name, "pp") * rates["cpu_age"] ** self.traits.age_years
             further = 2 * (load.tokens - 1) * cost / (rates["cpu_matrix"] * gain)
             cycles = cycles + further * self._scaling_loss()

@@ -78,7 +78,9 @@ class Timing:
         parts, own_tokens = dict(fixed), step.tokens // step.sequences
         for device, attention, upload_byte_s in attending:
             seconds = device.attention_s(attention, own_tokens, step.depth) * step.sequences
-            _add(parts, "cpu_attention" if isinstance(device, CpuTime) else "gpu_attention", seconds)
+            _add(
+                parts, "cpu_attention" if isinstance(device, CpuTime) else "gpu_attention", seconds
+            )
             if upload_byte_s is not None:
                 cells = step.depth * step.sequences
                 size_bytes = attention.count * attention.cache.cell_bytes * cells

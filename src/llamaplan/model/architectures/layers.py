@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from math import lcm
 from typing import Any
 
@@ -13,6 +14,7 @@ _PATTERN = "attention.sliding_window_pattern"
 _RECURRENT = "attention.recurrent_layers"
 
 
+@lru_cache(maxsize=1024)
 def is_listed(name: str, group: str) -> bool:
     return name in read_table("architectures.toml")[group].split()
 

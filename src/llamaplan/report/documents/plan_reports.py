@@ -21,6 +21,7 @@ from llamaplan.report.documents.blocks import (
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.sections import evidence_of, ranged
 from llamaplan.report.documents.setup_facts import setup_facts
+from llamaplan.report.request_times import time_sentences
 from llamaplan.report.terminal.layout import speed
 
 _RANGES = "Tokens a second, each with its 80% interval."
@@ -59,6 +60,7 @@ def prediction_report(result: Prediction, files: ModelFiles) -> Document:
         Paragraph(lead, is_lead=True),
         *sections.doubt_blocks(result.warnings),
         Table(("depth", "evidence", "prompt", "generation"), rows, word_columns=2),
+        Paragraph(" ".join(time_sentences(result))),
         Paragraph(f"{_RANGES} {result.bottleneck}"),
         Charts(charts, "Spreads are 80% intervals."),
         Heading("Setup"),
@@ -107,7 +109,7 @@ def _table_row(name: str, row: ComparisonRow) -> tuple[str, ...]:
     last = row.plan.speed[-1]
     return (
         *(name, evidence_of(last.pp, last.tg), size, short_tokens(row.plan.request.context)),
-        *(ranged(last.pp), ranged(last.tg), short_duration(row.plan.request_s)),
+        *(ranged(last.pp), ranged(last.tg), short_duration(row.plan.turn_s)),
     )
 
 

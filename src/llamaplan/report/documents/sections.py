@@ -7,7 +7,7 @@ from llamaplan.domain import Point, Prediction, Rate, Request
 from llamaplan.domain.warnings import beside_verdict
 from llamaplan.report.documents.blocks import Block, Code, Fact, Facts, Heading, Mark, Table
 from llamaplan.report.json.results import command_line
-from llamaplan.report.memory_rows import memory_rows
+from llamaplan.report.memory_rows import USES, memory_rows
 from llamaplan.report.terminal.layout import gib, speed
 
 TEST_NAMES = {"pp": "Prompt", "tg": "Generation"}
@@ -48,11 +48,12 @@ def evidence_of(*rates: Rate) -> str:
 
 
 def workload_fact(request: Request) -> Fact:
+    users = f", for {request.users} users at once" if request.users > 1 else ""
     return Fact(
         "Workload",
         remark=f"a prompt of {request.prompt_tokens:,} tokens and an answer of "
         f"{request.output_tokens:,}, starting {request.depth:,} tokens into a context of "
-        f"{request.context:,}",
+        f"{request.context:,}{users}",
     )
 
 
@@ -69,12 +70,11 @@ def doubt_blocks(warnings: Iterable[str]) -> Iterator[Block]:
 
 
 def memory_table(result: Prediction, peak_mib: Sequence[tuple[str, float]] = ()) -> Table:
-    headings = ("device", "weights", "context", "compute", "other", "total, predicted", "capacity")
+    headings = ("device", *USES, "total, predicted", "capacity")
     peaks = {device: gib(mib) for device, mib in peak_mib}
     rows = []
     for row in memory_rows(result):
-        other_mib = row.overhead_mib + row.server_cache_mib
-        sizes = (row.weights_mib, row.context_mib, row.compute_mib, other_mib, row.total_mib)
+        sizes = (*(size_of(row) for size_of in USES.values()), row.total_mib)
         peak = [peaks.get(row.device.split()[-1], "not observed")] if peaks else []
         rows.append((row.device, *map(gib, sizes), gib(row.capacity_mib), *peak))
     return Table((*headings, "peak, measured") if peaks else headings, tuple(rows))

@@ -97,9 +97,19 @@ def _prediction(result: Prediction) -> Json:
         **warnings_json(result.warnings),
         "notes": result.notes,
         "memory": [asdict(row) | {"total_mib": row.total_mib} for row in result.memory],
-        "speed": [{"depth": s.depth, "pp": _rate(s.pp), "tg": _rate(s.tg)} for s in result.speed],
+        "speed": [
+            {
+                "depth": row.depth,
+                "pp": _rate(row.pp),
+                "tg": _rate(row.tg) | {"total_tps": row.tg.tps * result.request.users},
+            }
+            for row in result.speed
+        ],
         "first_token_s": result.first_token_s,
         "request_s": result.request_s,
+        "opening_s": result.opening_s,
+        "rereading_s": result.rereading_s,
+        "turn_s": result.turn_s,
         "bottleneck": result.bottleneck,
         "time_shares": [asdict(share) for share in result.time_shares],
         "reasons": [asdict(reason) for reason in result.reasons],

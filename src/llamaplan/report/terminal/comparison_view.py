@@ -24,15 +24,16 @@ from llamaplan.report.terminal.layout import (
 def comparison_view(result: Comparison) -> RenderableType:
     plans = [row.plan for row in result.rows if row.plan]
     one_name = len({row.model.label.partition(":")[0] for row in result.rows}) == 1
-    last = "context" if result.goal == "context" else "request"
+    last = "context" if result.goal == "context" else "turn"
     rows = [_cells(row, one_name, last) for row in result.rows]
     footnotes = []
     if plans:
         request = plans[0].request
+        users = f", for each of {request.users} users" if request.users > 1 else ""
         evidence = " and ".join(sorted({plan.evidence for plan in plans}))
         footnotes = [
             f"Speeds are {evidence}, for {request.prompt_tokens:,} tokens in and "
-            f"{request.output_tokens:,} out, {short_tokens(request.depth)} deep."
+            f"{request.output_tokens:,} out, {short_tokens(request.depth)} deep{users}."
         ]
         if result.rows[0].plan and not result.rows[0].change:
             footnotes.append(summary(plans[0].machine))
@@ -72,7 +73,7 @@ def _cells(row: ComparisonRow, one_name: bool, last: str) -> tuple[str, ...]:
     if plan is None:
         return (*head, "-", "-", "no fit")
     figure = (
-        short_tokens(plan.request.context) if last == "context" else short_duration(plan.request_s)
+        short_tokens(plan.request.context) if last == "context" else short_duration(plan.turn_s)
     )
     return (*head, speed(plan.speed[-1].pp.tps), speed(plan.speed[-1].tg.tps), figure)
 

@@ -5,11 +5,12 @@ from collections import defaultdict
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from llamaplan.basics.sizes import GIB, short_duration, short_tokens
+from llamaplan.basics.sizes import GIB, short_tokens
 from llamaplan.dialects import block_ranges
 from llamaplan.domain import HOST, Prediction, Rate
 from llamaplan.machine import summary
-from llamaplan.report.memory_rows import memory_rows
+from llamaplan.report.memory_rows import USES, memory_rows
+from llamaplan.report.request_times import time_sentences
 from llamaplan.report.terminal.layout import (
     BLANK,
     bullets,
@@ -24,7 +25,7 @@ from llamaplan.report.terminal.layout import (
     table,
 )
 
-_BAR_CELLS = 16
+_BAR_CELLS = 12
 
 
 def prediction_view(result: Prediction) -> RenderableType:
@@ -43,8 +44,10 @@ def prediction_view(result: Prediction) -> RenderableType:
 
 def headline(result: Prediction) -> RenderableType:
     row = result.speed[-1]
+    users = result.request.users
+    each = f" for each of {users} ({speed(row.tg.tps * users)} in all)" if users > 1 else ""
     speeds = (
-        f"{speed(row.tg.tps)} t/s generation, {speed(row.pp.tps)} t/s prompt, "
+        f"{speed(row.tg.tps)} t/s generation{each}, {speed(row.pp.tps)} t/s prompt, "
         f"{short_tokens(row.depth)} deep ({result.evidence})"
     )
     if result.fits:
@@ -92,38 +95,35 @@ def _interval(rate: Rate) -> str:
 
 
 def _speeds(result: Prediction) -> RenderableType:
+    users = result.request.users
     rows = [
         (
             short_tokens(row.depth),
             *(speed(row.pp.tps), _interval(row.pp), speed(row.tg.tps), _interval(row.tg)),
-            speed(row.tg.ceiling or 0),
+            speed(row.tg.tps * users if users > 1 else row.tg.ceiling or 0),
             "/".join(dict.fromkeys((row.pp.evidence, row.tg.evidence))),
         )
         for row in result.speed
     ]
-    request = result.request
-    times = (
-        f"{request.prompt_tokens:,} tokens in: first token after "
-        f"{short_duration(result.first_token_s)}; {request.output_tokens:,} out: done after "
-        f"{short_duration(result.request_s)}."
-    )
-    headings = ("depth", "pp", "80% range", "tg", "80% range", "ceiling", "evidence")
-    return section("Speed, tokens a second", table(headings, rows), indented(line(times)))
+    tg, last = ("tg each", f"tg of {users}") if users > 1 else ("tg", "ceiling")
+    headings = ("depth", "pp", "80% range", tg, "80% range", last, "evidence")
+    times = (indented(line(sentence)) for sentence in time_sentences(result))
+    return section("Speed, tokens a second", table(headings, rows), *times)
 
 
 def memory_section(result: Prediction) -> RenderableType:
     rows: list[list[str | Text]] = []
     shown = memory_rows(result)
-    cells = _BAR_CELLS if max(len(row.device) for row in shown) < 10 else _BAR_CELLS * 5 // 8
+    cells = _BAR_CELLS if max(len(row.device) for row in shown) < 10 else _BAR_CELLS // 2
     for row in shown:
         filled = min(round(cells * row.total_mib / row.capacity_mib), cells)
         bar = "#" * filled + "." * (cells - filled)
-        other_mib = row.overhead_mib + row.server_cache_mib
-        sizes = (row.weights_mib, row.context_mib, row.compute_mib, other_mib, row.total_mib)
+        sizes = (*(size_of(row) for size_of in USES.values()), row.total_mib)
         colour = "red" if row.spare_mib < 0 else "green"
         rows.append([row.device, *map(gib, (*sizes, row.capacity_mib)), line(bar, colour)])
-    headings = ("device", "weights", "context", "compute", "other", "total", "of", "")
-    context = short_tokens(result.request.context)
+    headings = ("device", *USES, "total", "of", "")
+    users = result.request.users
+    context = (f"{users} x " if users > 1 else "") + short_tokens(result.request.context // users)
     return section(f"Memory at a context of {context}, GiB (predicted)", table(headings, rows))
 
 

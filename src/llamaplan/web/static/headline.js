@@ -43,19 +43,22 @@ function overflow({ memory }) {
   return `${overs.join(" ")} These speeds suppose that it fits; go back to the plan for flags that do.`;
 }
 
-function figures({ speed, workload, first_token_s, request_s, evidence, fits }) {
+function figures({ speed, workload, opening_s, first_token_s, turn_s, evidence, fits }) {
   const { pp, tg, depth } = speed.at(-1);
   const rate = (id, name, found) =>
     tile(id, name, [figure(found.tps), "t/s"], `${range(found)}, ${tokens(depth)} deep`, found.evidence);
   const prompt = `after ${tokens(workload.prompt_tokens)} of prompt`;
-  const output = `with ${tokens(workload.output_tokens)} of output`;
+  const opening = `for a first prompt of ${tokens(workload.opening_tokens)}`;
+  const lengths = `${tokens(workload.prompt_tokens)} in, ${tokens(workload.output_tokens)} out`;
   return html(
     "dl",
     { class: fits ? "tiles" : "tiles supposed" },
     rate("tg", "Generation", tg),
     rate("pp", "Prompt", pp),
-    tile("first-token", "First token", duration(first_token_s), prompt, pp.evidence),
-    tile("request", "Whole request", duration(request_s), output, evidence),
+    opening_s
+      ? tile("first-token", "Opening", duration(opening_s), opening, pp.evidence)
+      : tile("first-token", "First token", duration(first_token_s), prompt, pp.evidence),
+    tile("request", opening_s ? "A turn" : "Whole request", duration(turn_s), lengths, evidence),
   );
 }
 

@@ -43,7 +43,7 @@ export function pinTable(columns, actions) {
     ...facts,
     rateRow("Generation", rateOf("tg")),
     rateRow("Prompt", rateOf("pp")),
-    compared("Whole request", (p) => 1 / p.request_s, (p) => [duration(p.request_s).join(" ")]),
+    compared("A turn", (p) => 1 / p.turn_s, (p) => [duration(p.turn_s).join(" ")]),
     ["Verdict", ...columns.map(({ answer }) => outcome(answer))],
   ];
   const grounds = new Set(fitting.filter(Boolean).map((found) => evidenceOf(found).join()));

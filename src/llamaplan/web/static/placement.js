@@ -8,7 +8,8 @@ const USES = [
   ["weights", (row) => row.weights_mib, 100],
   ["context", (row) => row.context_mib, 68],
   ["compute", (row) => row.compute_mib, 44],
-  ["other", (row) => row.overhead_mib + row.server_cache_mib, 24],
+  ["caches", (row) => row.server_cache_mib, 30],
+  ["other", (row) => row.overhead_mib, 18],
 ];
 
 /** A device has one colour all over the page. */
@@ -33,7 +34,8 @@ function memoryRow(row, prediction) {
   const isOver = row.total_mib > row.capacity_mib;
   const share = (mib) => `${(100 * mib) / Math.max(row.total_mib, row.capacity_mib)}%`;
   const total = `${gib(row.total_mib)} of ${gib(row.capacity_mib)}`;
-  const uses = USES.map(([use, mibOf, percent]) => [use, mibOf(row), shade(colour, percent)]);
+  const uses = USES.map(([use, mibOf, percent]) => [use, mibOf(row), shade(colour, percent)])
+    .filter(([use, mib]) => use !== "caches" || mib > 0);
   return html(
     "div",
     { class: "device" },

@@ -5,25 +5,26 @@ from pathlib import Path
 
 from llamaplan.cost import Layout
 from llamaplan.dialects import server_flags, traits_of
-from llamaplan.domain import Build, CodedWarning, Model, RemoteCommand, Warn
+from llamaplan.domain import Build, CodedWarning, Model, RemoteCommand, Settings, Warn
 from llamaplan.engine import tool_in
 
 _SEEING_ARCHITECTURES = ("gemma3", "gemma4", "llama4", "mistral3", "qwen35", "qwen2vl", "qwen3vl")
 
 
-def server_command(layout: Layout, model_words: tuple[str, ...] | None = None) -> tuple[str, ...]:
-    setup = layout.setup
-    words: tuple[str, ...] = model_words or model_flags(setup.model, setup.build)
-    if words[0] == "-hf" and _would_fetch_projector(layout):
-        words = (*words, "--no-mmproj")
-    return *_server(setup.build), *words, *server_flags(layout.settings, setup.build)
+def server_command(layout: Layout, own_words: tuple[str, ...] | None = None) -> tuple[str, ...]:
+    setup, settings = layout.setup, layout.settings
+    words = model_words(setup.model, setup.build, settings, own_words)
+    return *_server(setup.build), *words, *server_flags(settings, setup.build)
 
 
-def _would_fetch_projector(layout: Layout) -> bool:
-    """With -hf, the server also loads a repo's vision projector, which nobody has counted."""
-    settings = layout.settings
+def model_words(
+    model: Model, build: Build, settings: Settings, own: tuple[str, ...] | None = None
+) -> tuple[str, ...]:
+    """With -hf, the server would also load a repo's vision projector, which nobody has counted."""
+    words = own or model_flags(model, build)
     is_decided = settings.mmproj or any("mmproj" in word for word in settings.extra)
-    return layout.setup.model.architecture.startswith(_SEEING_ARCHITECTURES) and not is_decided
+    can_see = model.architecture.startswith(_SEEING_ARCHITECTURES)
+    return (*words, "--no-mmproj") if words[0] == "-hf" and can_see and not is_decided else words
 
 
 def _server(build: Build) -> tuple[str, ...]:

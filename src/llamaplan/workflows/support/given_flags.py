@@ -8,8 +8,10 @@ from pathlib import Path
 from llamaplan.basics.sizes import MIB
 from llamaplan.cost import Setup
 from llamaplan.dialects import Flags, parse_command, parse_flags, portable, split_words
+from llamaplan.dialects.drafting import drafting_of
 from llamaplan.domain import Build, CodedWarning, InputError, Warn
 from llamaplan.model import load_model
+from llamaplan.model.catalogue.models import mtp_release
 
 FlagsLike = Sequence[str] | str
 _ASSUMED_PROJECTOR_MIB = 900.0
@@ -19,6 +21,7 @@ _ASSUMED_PROJECTOR_MIB = 900.0
 class GivenFlags:
     flags: Flags
     warnings: tuple[CodedWarning, ...] = ()
+    is_bench: bool = False  # they are those of a pasted llama-bench or sweep-bench
 
 
 def read_flags(flags: FlagsLike, build: Build) -> GivenFlags:
@@ -38,7 +41,7 @@ def read_command(text: str, build: Build) -> GivenFlags:
         warnings.append(Warn.LAUNCHER_LEFT_OUT(launcher=" ".join(command.launcher)))
     if command.flags.varied:
         warnings.append(Warn.FIRST_VALUE_TAKEN(flags=", ".join(command.flags.varied)))
-    return _for_build(command.flags, build, warnings)
+    return replace(_for_build(command.flags, build, warnings), is_bench=command.tool != "server")
 
 
 def _for_build(flags: Flags, build: Build, warnings: list[CodedWarning]) -> GivenFlags:
@@ -48,9 +51,23 @@ def _for_build(flags: Flags, build: Build, warnings: list[CodedWarning]) -> Give
     return GivenFlags(Flags(settings, flags.given, flags.model, flags.tests), tuple(warnings))
 
 
+def as_given(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFlags]:
+    """For the flags' tool, and with the model's MTP release where they ask for MTP."""
+    settings, setup = given.flags.settings, replace(setup, is_bench=given.is_bench)
+    has_draft = settings.draft_model or drafting_of(settings, setup.traits).repo
+    if not settings.mtp or setup.model.mtp_blocks or has_draft:
+        return setup, given
+    if release := mtp_release(setup.model):
+        return replace(setup, model=release), given
+    lack = Warn.NO_MTP_BLOCK(model=setup.model.label)
+    return setup, replace(given, warnings=(*given.warnings, lack))
+
+
 def with_companions(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFlags]:
-    """With the sizes of the --mmproj and draft files, and a warning for each that is not here."""
+    """Also with the --mmproj and draft files, and a warning for each that is not to be had."""
+    setup, given = as_given(setup, given)
     settings, warnings = given.flags.settings, list(given.warnings)
+    draft_repo = drafting_of(settings, setup.traits).repo
     if settings.mmproj:
         try:
             projector_mib = Path(settings.mmproj).expanduser().stat().st_size / MIB
@@ -58,9 +75,9 @@ def with_companions(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFlags]
             projector_mib = _ASSUMED_PROJECTOR_MIB
             warnings.append(Warn.PROJECTOR_ASSUMED(name=settings.mmproj, mib=projector_mib))
         setup = replace(setup, projector_mib=projector_mib)
-    if settings.draft_model:
+    if draft := Path(settings.draft_model) if settings.draft_model else draft_repo:
         try:
-            setup = replace(setup, draft=load_model(Path(settings.draft_model)))
+            setup = replace(setup, draft=load_model(draft))
         except InputError as error:
             warnings.append(Warn.DRAFT_NOT_COUNTED(error=error))
     return setup, replace(given, warnings=tuple(warnings))

@@ -5,8 +5,10 @@ from dataclasses import replace
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup
+from llamaplan.cost.placement.sites import sites_for
 from llamaplan.dialects import Flags
 from llamaplan.domain import Goal, InputError, Request, Settings, Workload
+from llamaplan.domain.tokens import MAX_TOKENS
 from llamaplan.planning import PlanTask, largest_context
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.workflows.support.arguments import WorkloadLike, as_workload
@@ -30,8 +32,12 @@ def task_for(
         raise InputError(f"'{goal}' is not a goal. Choose {', '.join(_GOALS)}.")
     if margin_mib < 0:
         raise InputError("The VRAM margin cannot be negative. Give 0 MiB or more.")
+    wider_mib: dict[str, float] = {}
     if "fit_margin_mib" in flags.given:
-        margin_mib = max(held.fit_margin_mib)
+        margin_mib, wider_mib = min(held.fit_margin_mib), _wider_margins_mib(setup, held)
+    check_slots(held.slots or workload.users, workload)
+    if workload.users > 1:
+        held = replace(held, slots=held.slots or workload.users)
     # One cache type alone would make a pair that GPUs have no fast kernel for.
     if (
         flags.given & {"cache_type_k", "cache_type_v"} == {"cache_type_k"}
@@ -43,36 +49,71 @@ def task_for(
     context = _context(setup, held, workload, goal)
     request, cache_types = _request(workload, held, context), _cache_types(setup, lowest_kv)
     task = PlanTask(
-        setup, request, predictor.rates, goal, held, flags.given, cache_types, margin_mib
+        setup, request, predictor.rates, goal, held, flags.given, cache_types, margin_mib, wider_mib
     )
     if goal != "context":
         return task
     context = largest_context(task, context) or 256
     # Whoever wants a long context means to fill it.
-    deep = replace(workload, depths=workload.depths or (0, context // (held.slots or 1) // 2))
+    deep = replace(workload, depths=workload.depths or (0, _each(workload, held, context) // 2))
     return replace(task, request=_request(deep, held, context))
 
 
+def check_slots(slots: int, workload: Workload) -> None:
+    if slots < workload.users:
+        raise InputError(
+            f"--users {workload.users} needs as many slots, and -np gives {slots}. "
+            "Drop -np, or raise it."
+        )
+
+
+def _wider_margins_mib(setup: Setup, held: Settings) -> dict[str, float]:
+    """--fit-target lists a margin for each device, and its last value repeats."""
+    margins = held.fit_margin_mib
+    return {
+        site.buffer: margins[min(index, len(margins) - 1)] - min(margins)
+        for index, site in enumerate(sites_for(setup, held))
+    }
+
+
 def _context(setup: Setup, held: Settings, workload: Workload, goal: Goal) -> int:
+    """Of all slots together."""
     trained = setup.model.context_length
     own = trained if held.context == 0 else held.context
-    if own and workload.context and own != workload.context:
-        raise InputError(f"--ctx {workload.context} and -c {own} disagree. Give one of them.")
-    stated = own or workload.context
-    lengths = (workload.prompt_tokens or 0) + (workload.output_tokens or 0)
-    if stated and max((lengths, *workload.depths)) > stated:
+    # Without --users, --ctx is what -c is: the slots share it.
+    shares = 1 if workload.users == 1 else _sharers(workload, held)
+    asked = workload.context and workload.context * shares
+    if own and asked and own != asked:
+        each = f" for each of {shares}" if shares > 1 else ""
+        raise InputError(f"--ctx {workload.context}{each} and -c {own} disagree. Give one of them.")
+    stated = own or asked
+    if stated and workload.stated_cells > (room := _each(workload, held, stated)):
+        where = "a slot's context" if room < stated else "the context"
         raise InputError(
-            f"The prompt, output or depth needs more than the context of {short_tokens(stated)} "
-            "tokens. Raise --ctx, or lower them."
+            f"The prompt, output and depth together need more than {where} of "
+            f"{short_tokens(room)} tokens. Raise --ctx, or lower them."
         )
     roomy = 1 << (workload.stated_cells * 5 // 4).bit_length()
-    return stated or (trained if goal == "context" else min(max(DEFAULT_CONTEXT, roomy), trained))
+    usual = trained if goal == "context" else min(max(DEFAULT_CONTEXT, roomy), trained)
+    if (context := stated or usual * shares) > MAX_TOKENS:
+        raise InputError(
+            f"{shares} users need a context of {context:,} tokens, over the limit of "
+            f"{MAX_TOKENS:,}. Lower --users or --ctx."
+        )
+    return context
+
+
+def _sharers(workload: Workload, held: Settings) -> int:
+    """How many divide the context between them. In a unified cache, only the busy slots do."""
+    return workload.users if held.unified_kv else held.slots or 1
+
+
+def _each(workload: Workload, held: Settings, context: int) -> int:
+    return max(context // _sharers(workload, held), 1)
 
 
 def _request(workload: Workload, held: Settings, context: int) -> Request:
-    """It must fit in one slot."""
-    slots = 1 if held.unified_kv else held.slots or 1
-    return replace(workload.within(max(context // slots, 1)), context=context)
+    return replace(workload.within(_each(workload, held, context)), context=context)
 
 
 def _cache_types(setup: Setup, lowest: str) -> tuple[str, ...]:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from llamaplan.basics.sizes import short_tokens
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, Timing, memory_of
 from llamaplan.cost.table import table_of
+from llamaplan.cost.time.conversation import conversation_times
 from llamaplan.dialects import environment
 from llamaplan.domain import (
     FLOAT_TYPES,
@@ -13,6 +15,7 @@ from llamaplan.domain import (
     BlockPlace,
     ModelInfo,
     Prediction,
+    Probe,
     Request,
     Speed,
 )
@@ -40,6 +43,10 @@ def prediction_of(
         for depth in request.depths
     )
     prompt, output = probes = request.probes_at(request.depth)
+    times = conversation_times(timing, request)
+    opening = Probe("pp", request.opening_tokens)
+    # Measurements may have corrected a prompt's speed beyond the constants.
+    slowness = prompt.tokens / speed[-1].pp.tps / times.prompt_s
     return Prediction(
         model=ModelInfo.of(setup.model),
         machine=setup.machine,
@@ -63,7 +70,13 @@ def prediction_of(
             *predictor.warnings,
             *([] if model_words else missing_file_warnings(setup.model, setup.build)),
         ),
-        notes=(*calibration_notes(predictor, setup.build), *_notes(layout), *setup.machine.notes),
+        notes=(
+            *calibration_notes(predictor, setup.build),
+            *_notes(layout, request),
+            *setup.machine.notes,
+        ),
+        opening_s=opening.tokens and opening.tokens / predictor.rate(timing, opening).tps,
+        rereading_s=times.rereading_s * slowness,
     )
 
 
@@ -78,10 +91,25 @@ def with_speed(prediction: Prediction, speed: tuple[Speed, ...]) -> Prediction:
         )
         for s in prediction.time_shares
     )
-    return replace(prediction, speed=speed, time_shares=tuple(shares))
+    slowness = prediction.speed[-1].pp.tps / speed[-1].pp.tps
+    return replace(
+        prediction,
+        speed=speed,
+        time_shares=tuple(shares),
+        opening_s=prediction.opening_s * slowness,
+        rereading_s=prediction.rereading_s * slowness,
+    )
 
 
-def _notes(layout: Layout) -> Iterator[str]:
+def _notes(layout: Layout, request: Request) -> Iterator[str]:
+    if layout.setup.is_bench:
+        yield "The memory is that of the bench tool. The server may reserve less for logits."
+    if layout.slots > request.users and layout.slot_context < layout.placement.context:
+        yield (
+            f"Each of the {layout.slots} slots gets {short_tokens(layout.slot_context)} of the "
+            f"context. --users {layout.slots} gives the speeds with all of them busy, and makes "
+            "--ctx each one's."
+        )
     types = dict.fromkeys((layout.settings.cache_type_k, layout.settings.cache_type_v))
     if types.keys() - set(FLOAT_TYPES):
         yield f"The KV cache is quantized to {'/'.join(types)}, which costs a little quality."

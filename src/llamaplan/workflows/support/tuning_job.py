@@ -39,6 +39,7 @@ from llamaplan.tuning.screening import SliceRunner
 from llamaplan.tuning.search import Search
 from llamaplan.tuning.strategy import GuidedEvolution
 from llamaplan.workflows.results import saving
+from llamaplan.workflows.support.dry_runs import gpu_excesses_mib
 from llamaplan.workflows.support.given_flags import (
     FlagsLike,
     read_command,
@@ -224,13 +225,11 @@ def _dry_run_fits(pool: CandidatePool, path: Path, candidate: Candidate) -> bool
     if not is_cheap or candidate.spare_vram_mib > 2048:
         return True
     try:
-        theirs = {row.device: row.total_mib for row in dry_run(build, path, layout.settings)}
+        theirs = {row.device: row for row in dry_run(build, path, layout.settings)}
     except EngineError:  # a real run will say why
         return True
-    return all(
-        theirs.get(row.device, 0) + row.overhead_mib <= row.capacity_mib
-        for row in memory_of(layout).gpus
-    )
+    excesses_mib = gpu_excesses_mib(layout, theirs)
+    return all(excesses_mib.get(row.device, 0) <= row.spare_mib for row in memory_of(layout).gpus)
 
 
 def _add_screener(

@@ -1,0 +1,70 @@
+"""The second context that speculation opens: a draft model's, or the MTP block's."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from llamaplan.cost.placement.placing import place
+from llamaplan.cost.setup import Layout, Setup
+from llamaplan.cost.table import as_places, table_of
+from llamaplan.domain import Model, Settings
+
+
+def draft_layout(layout: Layout) -> Layout | None:
+    """It has weights of its own, which its own flags place."""
+    setup = layout.setup
+    if setup.draft is None:
+        return None
+    own = layout.drafting.settings
+    settings = replace(
+        _inherited(layout),
+        # In llama.cpp, a draft takes every device unless it is told otherwise.
+        devices=own.devices,
+        gpu_layers=own.gpu_layers,
+        overrides=own.overrides,
+        cpu_moe_layers=own.cpu_moe_layers,
+        cpu_moe_position=own.cpu_moe_position,
+    )
+    context = own.context or layout.placement.context
+    return place(Setup(setup.draft, setup.machine, setup.build), settings, context)
+
+
+def mtp_layout(layout: Layout) -> Layout | None:
+    """The MTP blocks between the model's own embeddings and output layer, where those lie."""
+    setup, placement = layout.setup, layout.placement
+    if not layout.runs_mtp:
+        return None
+    model, rows = _mtp_model(setup.model)
+    own = replace(
+        placement,
+        layer_places=placement.layer_places[-model.block_count - 1 :],
+        tensor_places=as_places(placement.tensor_places)[rows].tobytes(),
+    )
+    return Layout(Setup(model, setup.machine, setup.build), _inherited(layout), own)
+
+
+def _inherited(layout: Layout) -> Settings:
+    """The main settings, but for the cache's types, and with no draft of the draft."""
+    own = layout.drafting.settings
+    return replace(
+        layout.settings,
+        cache_type_k=own.cache_type_k,
+        cache_type_v=own.cache_type_v,
+        mtp=False,
+        draft_model=None,
+        extra=(),
+    )
+
+
+@lru_cache(maxsize=16)
+def _mtp_model(model: Model) -> tuple[Model, list[int]]:
+    """And the row of each of its tensors in the whole model's table."""
+    table = table_of(model)
+    first, kept = table.run_blocks, table.is_mtp | (table.layer == table.output_layer)
+    rows = [row for row, name in enumerate(table.names) if kept[row] and ".nextn." not in name]
+    tensors = tuple(
+        replace(t, name=t.name.replace(f"blk.{t.block}.", f"blk.{(t.block or 0) - first}."))
+        for t in (table.tensors[row] for row in rows if row < len(model.tensors))
+    )
+    attending = next(layer for layer in reversed(model.layers[:first]) if layer.heads)
+    layers = (replace(attending, state_elements=0),) * model.mtp_blocks
+    return replace(model, tensors=tensors, layers=layers, mtp_blocks=0), rows

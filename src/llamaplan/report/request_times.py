@@ -1,0 +1,24 @@
+"""How long a conversation's parts take, in words."""
+
+from llamaplan.basics.sizes import short_duration
+from llamaplan.domain import Prediction
+
+_WORTH_SAYING = 0.05  # of a turn
+
+
+def time_sentences(result: Prediction) -> list[str]:
+    request, whole = result.request, short_duration(result.turn_s)
+    busy = f", with all {request.users} users busy" if request.users > 1 else ""
+    if not request.opening_tokens:
+        return [
+            f"{request.prompt_tokens:,} tokens in: first token after "
+            f"{short_duration(result.first_token_s)}; {request.output_tokens:,} out: done after "
+            f"{whole}{busy}."
+        ]
+    again_s = result.rereading_s * request.users
+    again = f" Reading again takes {short_duration(again_s)} of that."
+    return [
+        f"The opening, {request.opening_tokens:,} tokens in: {short_duration(result.opening_s)}.",
+        f"A turn, {request.prompt_tokens:,} in and {request.output_tokens:,} out: {whole}{busy}."
+        + (again if again_s > _WORTH_SAYING * result.turn_s else ""),
+    ]
