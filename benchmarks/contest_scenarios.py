@@ -38,7 +38,10 @@ class Scenario:
         )
 
 
-AGENT, CHAT, DOCUMENT = (Workload(kind, 32768) for kind in ("agent", "chat", "document"))
+# Single requests, which are what a search's runs time.
+AGENT = Workload("agent", 32768, 4096, 384, (0, 16384))
+CHAT = Workload("chat", 32768, 1024, 512, (0, 2048))
+DOCUMENT = Workload("document", 32768, 16384, 512, (0, 12288))
 SCENARIOS = [
     Scenario(
         "A: 480B on two 3090s",
@@ -62,7 +65,7 @@ SCENARIOS = [
         "Xeon w9-3495X",
         "512GB DDR5-6000 8ch",
         ("RTX PRO 6000",),
-        Workload("agent", 65536, depths=(49152,)),
+        Workload("agent", 65536, 4096, 384, (49152,)),
         "ik_llama.cpp",
     ),
     Scenario(
@@ -71,7 +74,7 @@ SCENARIOS = [
         "Threadripper PRO 3955WX",
         "100GB DDR4",
         ("RTX 3090",),
-        Workload("agent", 65536, depths=(32768,)),
+        Workload("agent", 65536, 4096, 384, (32768,)),
         cores=7,
     ),
     Scenario(

@@ -46,19 +46,32 @@ def planned(setup, rates, workload):
 
 def test_cross_validated_errors_do_not_get_worse():
     overall = validate().classes[-1]
-    assert overall.setups == 96
+    assert overall.setups == 101
     assert overall.tg <= 0.125
     assert overall.pp <= 0.25
     assert 0.72 <= overall.coverage <= 0.88
 
 
 def test_the_shipped_constants_are_few_bounded_and_the_corpus_fit():
-    assert len(constants()) + len(shipped().spread) <= 60
+    assert len(constants()) + len(shipped().spread) <= 62
     assert set(shipped().rates) == {constant.name for constant in constants()}
     assert all(
         c.low <= shipped().rates[c.name] <= c.high and c.meaning and c.unit for c in constants()
     )
     assert dict(shipped().rates) == pytest.approx(fit_rates(rows()), rel=0.05)
+
+
+@pytest.mark.parametrize("users", [2, 4, 8])
+def test_the_gain_from_several_users_with_their_machine_held_out(users):
+    batched = [(report, case) for report, case in rows() if report.tool == "batched-bench"]
+    assert len(batched) == 5
+    for report, case in batched:
+        pairs = zip(case.probes, report.points, strict=True)
+        reported = {probe: point.tps for probe, point in pairs if probe.test == "tg"}
+        alone, several = (next(p for p in reported if p.sequences == n) for n in (1, users))
+        for timing in (held_out(case.id), Timing(case.layout, shipped().rates)):
+            gain = users * timing.seconds(alone) / timing.seconds(several)
+            assert gain == pytest.approx(reported[several] / reported[alone], rel=0.2), case.id
 
 
 def test_a_file_is_predicted_without_a_look_at_its_speeds(tmp_path):

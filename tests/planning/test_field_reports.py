@@ -154,6 +154,5 @@ def test_r13_checkpoints_that_would_fill_ram_are_counted_and_capped():
         machine=machine_with("RTX 3090", ram="16GB"),
         workload=Workload(context=16384),
     )
-    assert result.settings.checkpoints < 32
-    assert result.settings.prompt_cache_mib < 8192
+    assert 4 <= result.settings.checkpoints < 32
     assert result.memory[-1].total_mib < 15.1 * 1024

@@ -62,7 +62,8 @@ def test_a_plan_always_fits_when_its_command_is_read_back(model, gpus, ram, cont
         return
     again = predict(model_named(model), command=shell_line(planned.command), **options)
     assert again.fits
-    assert again.memory == planned.memory
+    assert (again.memory, again.speed) == (planned.memory, planned.speed)
+    assert (again.opening_s, again.turn_s) == (planned.opening_s, planned.turn_s)
     assert again.settings.cache_type_k in ("f16", "q8_0")
     assert not [w for w in again.warnings if "-ot" in w or "grow" in w or "Gate and up" in w]
 
@@ -84,9 +85,8 @@ def exhaustive_cost(space, layout):
             places[
                 table.is_expert & np.where(table.is_down, choice & 1, choice & 2).astype(bool)
             ] = host
-            trial = Layout(
-                setup, layout.settings, Placement(sites, layers.tobytes(), places.tobytes(), 4096)
-            )
+            placement = Placement(sites, layers.tobytes(), places.tobytes(), 4096, any(moved))
+            trial = Layout(setup, layout.settings, placement)
             if all(row.spare_mib >= space.task.margin_mib for row in memory_of(trial).rows):
                 best = min(best, space.cost(trial))
     return best
@@ -234,6 +234,10 @@ def test_held_flags_that_leave_room_are_built_on():
         ("-ctv q8_0 -fa off", Workload(), "needs flash attention"),
         ("-c 8192", Workload(context=65536), "disagree"),
         ("", Workload("chat", 4096, 4000, 4000), "Raise --ctx"),
+        ("", Workload("chat", 65536, 61440, None, (61440,)), "Raise --ctx"),
+        ("-np 4", Workload("chat", 32768, 9000), "a slot's context of 8k"),
+        ("-np 2", Workload(users=4), "needs as many slots"),
+        ("-c 8192", Workload(context=8192, users=2), "for each of 2"),
     ],
 )
 def test_wishes_that_contradict_each_other_are_refused(flags, workload, cause):

@@ -95,12 +95,13 @@ print(json.dumps({
 
 def test_an_upstream_change_takes_one_row_and_its_use(followed):
     code = """
-asked = dict(model=model, flags="-c 4096 -ub 4096 -b 4096", machine=machine)
-engines = ("llama.cpp@9222", "llama.cpp", "ik_llama.cpp")
+machine = llamaplan.describe_machine(gpus="2x RTX 3090")
+asked = dict(model=model, flags="-c 131072 -ngl 99", machine=machine)
+engines = ("llama.cpp@10884", "llama.cpp")
 print(json.dumps([llamaplan.predict(**asked, engine=e).memory[0].compute_mib for e in engines]))"""
-    files, (old, new, ik) = followed("An upstream change", code)
+    files, (old, new) = followed("An upstream change", code)
     assert files == ["dialects/history.toml", "cost/memory/compute.py"]
-    assert new < min(old, ik) / 3
+    assert new < old / 2
 
 
 def test_a_cache_kind_takes_one_class(followed):

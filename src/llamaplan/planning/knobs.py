@@ -98,7 +98,8 @@ def _placement_values(task: PlanTask, state: When) -> Iterator[tuple[str, KnobVa
     """Each knob's name, its values, and the index of its usual one."""
     if When.PLACING not in state:
         return
-    if not task.held_fields & {"split_mode", "main_gpu", "rpc_servers"}:
+    names_devices = task.held.split_mode != "layer" or task.held.main_gpu or task.held.rpc_servers
+    if not names_devices:
         remote_first = task.setup.traits.lists_remote_first
         yield "devices", _device_orders(available_sites(task), remote_first), 0
     if When.TUNING in state:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from llamaplan.basics.sizes import MIB
 from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.placement.families import rules_for
-from llamaplan.cost.placement.places import bare_layout, follow_layers, with_places
+from llamaplan.cost.placement.places import bare_layout, follow_layers, is_all_on_gpus, with_places
 from llamaplan.cost.table import Places, table_of
 from llamaplan.domain import Settings
 from llamaplan.planning.reuse import reserved_mib
@@ -20,8 +20,20 @@ from llamaplan.planning.task import PlanTask
 Split = tuple[int, ...]
 _REFILLS = 4
 _SAME_SPEED = 1.003
-# A block on the CPU can turn fused kernels off for all (llama.cpp#20377), which no rate shows.
-_HOST_LAYER_HURDLE = 1.03
+_HURDLE, _REMOTE_HURDLE = 1.03, 1.02
+
+
+def placement_hurdle(layout: Layout) -> float:
+    """The gain that a placement must predict where it has a cost that the rates do not show.
+
+    A block on the CPU can turn fused kernels off for all (llama.cpp#20377), few reports say what
+    a pipeline is worth, and another host is trouble.
+    """
+    placement = layout.placement
+    has_host_block = bool(placement.sites) and placement.layer_places[0] == placement.host
+    gives_up_pipeline = placement.has_rules and layout.could_pipeline and is_all_on_gpus(layout)
+    hurdle = _HURDLE if has_host_block or gives_up_pipeline else 1.0
+    return hurdle * (_REMOTE_HURDLE if any(s.device.address for s in placement.sites) else 1)
 
 
 class Placer:
@@ -41,9 +53,7 @@ class Placer:
         @cache
         def cost_of(split: Split) -> float:
             layout = self.fill(split)
-            if layout is None:
-                return np.inf
-            return cost(layout) * (_HOST_LAYER_HURDLE if split[0] and self.gpus else 1)
+            return np.inf if layout is None else cost(layout) * placement_hurdle(layout)
 
         if self.empty.settings.split_mode not in ("layer", "none") and len(self.gpus) > 1:
             # Every GPU has a part of each tensor, so there are no layers to share out.
@@ -215,6 +225,9 @@ class Placer:
             yield (0, *self._in_proportion(np.ones_like(rooms)))
             packed = _greedy(whole[::-1], rooms[:0:-1])[::-1]
             yield (0, count - sum(packed), *packed)
+            speeds = np.array([site.device.bandwidth_gbs for site in self.sites])
+            for slowest in np.unique(speeds)[1:]:  # slower GPUs sit out
+                yield (0, *self._in_proportion(rooms * (speeds >= slowest)))
         else:
             yield (0, count)
         is_remote = any(site.device.address for site in self.sites)

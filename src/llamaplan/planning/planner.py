@@ -1,7 +1,7 @@
 """The best settings by prediction alone."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
@@ -12,6 +12,8 @@ from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.memory.room import pool_mib, usable_ram_mib
 from llamaplan.domain import DoesNotFitError
+from llamaplan.planning.knobs import available_sites
+from llamaplan.planning.placer import placement_hurdle
 from llamaplan.planning.reuse import reserved_mib
 from llamaplan.planning.space import Genome, Space
 from llamaplan.planning.task import PlanTask
@@ -31,23 +33,41 @@ def best_plan(space: Space) -> Plan:
     @cache
     def cost(genome: Genome) -> float:
         layout = space.layout(genome)
-        return inf if layout is None else space.cost(layout) * _hurdle(space, genome)
+        if layout is None:
+            return inf
+        return space.cost(layout) * _hurdle(space, genome) * placement_hurdle(layout)
 
     genome = (
         min([space.usual, *_frugal(space)], key=cost) if cost(space.usual) == inf else space.usual
     )
     if cost(genome) == inf:
         raise DoesNotFitError(_shortfall(space.task))
-    groups = _groups(space)
-    before = None
-    while genome != before:
-        before = genome
-        for names in groups:
-            genome = min([genome, *_variations(space, genome, names)], key=cost)
+
+    def descend(genome: Genome) -> Genome:
+        before = None
+        while genome != before:
+            before = genome
+            for names in _groups(space):
+                genome = min([genome, *_variations(space, genome, names)], key=cost)
+        return genome
+
+    # The best settings for remote hosts can hide a better plan without them.
+    genome = min(map(descend, [genome, *_without_remotes(space, cost)]), key=cost)
     _log.info("Chose %s, of %d tried", space.choices(genome), cost.cache_info().currsize)
     layout = space.layout(genome, refine=True) or space.layout(genome)
     assert layout is not None
     return Plan(space, genome, space.finished(layout))
+
+
+def _without_remotes(space: Space, cost: Callable[[Genome], float]) -> list[Genome]:
+    """Where the search would start on this host alone."""
+    remote = {site.buffer for site in available_sites(space.task) if site.device.address}
+    orders = (order for knob in space.knobs if knob.name == "devices" for order in knob.values)
+    local = next((order for order in orders if not remote.intersection(order)), None)
+    if not remote or local is None:
+        return []
+    starts = (space.changed(genome, devices=local) for genome in (space.usual, *_frugal(space)))
+    return [start for start in starts if cost(start) < inf][:1]
 
 
 def _groups(space: Space) -> list[tuple[str, ...]]:

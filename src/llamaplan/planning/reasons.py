@@ -53,6 +53,8 @@ def _explanations(plan: Plan) -> Iterator[tuple[str, str, str]]:
 
     if s.ubatch > Settings().ubatch:
         why = "larger prompt batches" + _against(plan, "pp", "-ub 512", ubatch=512)
+    elif s.ubatch < Settings().ubatch and layout.is_pipelined:
+        why = "more, smaller prompt batches for the GPUs to work on at once"
     elif s.ubatch < Settings().ubatch:
         why = "smaller prompt batches take less memory" + _against(
             plan, None, "-ub 512", ubatch=512

@@ -49,5 +49,11 @@ class PlanTask:
     def predicted_cost(self, layout: Layout) -> float:
         """Of a turn, with its share of the opening."""
         times = conversation_times(Timing(layout, self.rates), self.request)
-        opening_s = times.opening_s / self.request.turns
-        return self.cost([opening_s + times.prompt_s + times.rereading_s, times.output_s])
+        return self.cost([times.reading_s(self.request.turns), times.output_s])
+
+    def reading_factor(self, layout: Layout) -> float:
+        """All the prompt time that falls on a turn, against that of its own prompt."""
+        if not self.request.opening_tokens:
+            return 1.0
+        times = conversation_times(Timing(layout, self.rates), self.request)
+        return times.reading_s(self.request.turns) / times.prompt_s

@@ -130,10 +130,13 @@ class Confirmation:
 
     def gains(self, against: Candidate) -> dict[Candidate, Gain]:
         """In what the goal names."""
-        goal = self.search.scheduler.pool.task.goal
+        task = self.search.scheduler.pool.task
 
         def times(candidate: Candidate) -> list[float]:
-            return [float(s) for s in goal_seconds(goal, *self.seconds(candidate))]
+            prompt_s, output_s = self.seconds(candidate)
+            return list(
+                map(float, goal_seconds(task.goal, prompt_s * task.request.users, output_s))
+            )
 
         rivals = [candidate for candidate in self.runs if candidate is not against]
         gains = paired_gains(times(against), [times(c) for c in rivals]) if rivals else []

@@ -20,9 +20,14 @@ class Objective:
     task: PlanTask
     floors: Mapping[Test, Floor] = field(default_factory=dict)
 
-    def cost(self, seconds: Sequence[Vector], baseline_seconds: Sequence[Vector]) -> Vector:
-        """From arrays of the prompt's and the output's times. Missing a floor costs steeply."""
-        cost = cast(Vector, self.task.cost(cast(Sequence[float], seconds)))
+    def cost(
+        self, seconds: Sequence[Vector], baseline_seconds: Sequence[Vector], reading_factors: Vector
+    ) -> Vector:
+        """From the prompt's and the output's times, a row for each candidate. Missing a floor
+        costs steeply."""
+        prompt_s, output_s = seconds
+        weighed = [(prompt_s.T * reading_factors).T, output_s]
+        cost = cast(Vector, self.task.cost(cast(Sequence[float], weighed)))
         return cost * self.shortfall(seconds, baseline_seconds) ** _FLOOR_PENALTY
 
     def shortfall(self, seconds: Sequence[Vector], baseline_seconds: Sequence[Vector]) -> Vector:

@@ -1,7 +1,8 @@
 """The model-guided evolutionary search. It only asks and is told: it runs nothing."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class GuidedEvolution:
         self._rng, self._sampler = random.Random(seed), np.random.default_rng(seed)
         self._tried: dict[Candidate, bool] = {}  # whether it worked
         self._runs = 0
+        self._reading_factors: dict[Candidate, float] = {}
         self.bred: list[Candidate] = []  # untried, the most promising first
 
     def rule_out(self, candidate: Candidate) -> None:
@@ -64,9 +66,7 @@ class GuidedEvolution:
         if not worked:
             return []
         everyone = [*worked, self.baseline or worked[0]]
-        costs = self._costs(
-            [self.surrogate.seconds(everyone, p) for p in self.objective.task.probes]
-        )
+        costs = self._costs(everyone, self.surrogate.seconds)
         chances = self.failure_model.chances(worked)
         return [worked[i] for i in np.argsort(costs, kind="stable") if chances[i] > 0]
 
@@ -111,9 +111,7 @@ class GuidedEvolution:
         if not fresh:
             return None
         everyone = [*fresh, leader, self.baseline or leader]
-        *costs, leader_cost = self._costs(
-            [self.surrogate.seconds(everyone, p) for p in self.objective.task.probes]
-        )
+        *costs, leader_cost = self._costs(everyone, self.surrogate.seconds)
         costs = np.where(self.failure_model.chances(fresh) > 0, costs, np.inf).tolist()
         return fresh[int(np.argmin(costs))] if min(costs) < leader_cost * _CLIFF_HEIGHT else None
 
@@ -123,17 +121,24 @@ class GuidedEvolution:
             return np.zeros(0)
         everyone = [*candidates, best or candidates[0]]
         everyone.append(self.baseline or everyone[-1])
-        costs = self._costs(
-            [
-                self.surrogate.sample_seconds(everyone, probe, self._sampler, _SAMPLES)
-                for probe in self.objective.task.probes
-            ]
-        )
+        sampled = partial(self.surrogate.sample_seconds, rng=self._sampler, count=_SAMPLES)
+        costs = self._costs(everyone, sampled)
         to_beat = costs[-1] if best else costs.max(axis=0) * 2
         savings: Vector = np.maximum(1 - costs[:-1] / to_beat, 0).mean(axis=1)
         savings *= self.failure_model.chances(candidates)
         return savings
 
-    def _costs(self, seconds: list[Vector]) -> Vector:
-        """The last row of each is the baseline's."""
-        return self.objective.cost([s[:-1] for s in seconds], [s[-1] for s in seconds])
+    def _costs(
+        self, everyone: list[Candidate], seconds_of: Callable[[list[Candidate], Probe], Vector]
+    ) -> Vector:
+        """Of all but the last, which is the baseline."""
+        seconds = [seconds_of(everyone, probe) for probe in self.objective.task.probes]
+        factors = np.array([self._reading_factor(candidate) for candidate in everyone[:-1]])
+        return self.objective.cost([s[:-1] for s in seconds], [s[-1] for s in seconds], factors)
+
+    def _reading_factor(self, candidate: Candidate) -> float:
+        """Runs time a turn's own prompt. The opening counts too, in its predicted proportion."""
+        if candidate not in self._reading_factors:
+            task = self.pool.spaces[candidate.engine].task
+            self._reading_factors[candidate] = task.reading_factor(candidate.layout)
+        return self._reading_factors[candidate]

@@ -150,6 +150,6 @@ def _remote_notes(found: Plan) -> list[str]:
     except DoesNotFitError:
         return ["The extra host helps: without it, the model does not fit."]
     gain = without.space.cost(without.layout) / found.space.cost(found.layout)
-    if gain < 1:
-        return [f"Your flags keep the extra host in use, at {gain:.2f}x the speed without it."]
+    if gain < 1.01:
+        return [f"The extra host does not help: {gain:.2f}x the predicted speed without it."]
     return [f"The extra host helps: {gain:.2f}x the predicted speed of this host alone."]

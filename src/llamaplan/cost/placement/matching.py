@@ -23,6 +23,8 @@ def matching_tensors(model: Model, pattern: str) -> Mask:
     try:
         _check_size(pattern)
         compiled = regex.compile(pattern)
+        if _is_plain(pattern):  # asking for the time takes longer than such a search
+            return np.array([compiled.search(name) is not None for name in table_of(model).names])
         deadline = time.thread_time() + MAX_MATCH_SECONDS
         return np.array(
             [
@@ -43,6 +45,12 @@ def too_costly(pattern: str) -> InputError:
         f"The -ot regex '{pattern[:80]}' is too large or too slow to match. "
         r"Use a plainer one, such as blk\.(1|2)\.ffn_.*_exps."
     )
+
+
+def _is_plain(pattern: str) -> bool:
+    """It has too few choices to backtrack for long."""
+    is_short = len(pattern) < 200 and sum(map(pattern.count, "*+?{(")) <= 3
+    return is_short and not re.search(r"\)[*+{]|\(\?", pattern)
 
 
 def _check_size(pattern: str) -> None:

@@ -15,6 +15,10 @@ class ConversationTimes(NamedTuple):
     rereading_s: float  # what a turn reads beyond that, and what checkpoints cost it
     output_s: float
 
+    def reading_s(self, turns: int) -> float:
+        """Of one turn, with its share of the opening."""
+        return self.opening_s / turns + self.prompt_s + self.rereading_s
+
 
 def conversation_times(timing: Timing, request: Request) -> ConversationTimes:
     prompt_s, output_s = map(timing.seconds, request.probes_at(request.depth))
