@@ -114,6 +114,19 @@ def test_mtp_takes_the_models_mtp_file_and_counts_its_block_cache_and_states():
     assert load_model("qwen3.6-35b-a3b-mtp").parameters == 35_505_251_456
 
 
+def test_ik_caches_the_mtp_block_twice_in_the_main_caches_type():
+    def context_mib(more):
+        flags = f"-c 32768 -ctk q8_0 -ctv q8_0 {more}"
+        return memory_of(
+            layout_of("qwen3.6-35b-a3b-mtp", flags, machine_with(), "ik")
+        ).host.context_mib
+
+    states_mib = 62.8
+    assert context_mib("--spec-type mtp:n_max=1") - context_mib("") == pytest.approx(
+        2 * 34 + states_mib, abs=0.1
+    )
+
+
 def test_mtp_on_a_file_without_the_block_is_said_to_count_for_nothing():
     plain, drafting = (
         predict("qwen3-30b-a3b:Q4_K_M", f"-c 4096 {more}", machine=CARD)

@@ -92,7 +92,7 @@ class Cache:
         return {
             "l_out, attn_norm": 2 * model.embedding_length,
             "Qcur": queries,
-            "Qcur, rotated": queries if is_rotated else 0,
+            "Qcur, rotated": max(queries - model.embedding_length, 0) if is_rotated else 0,
             "gate": queries if is_listed(model.architecture, "interval_recurrent") else 0,
             "kqv_out": queries,
         }

@@ -46,6 +46,8 @@ def drafting_of(settings: Settings, traits: Traits) -> Drafting:
     if not (settings.extra or settings.mtp or settings.draft_model):
         return NO_DRAFTING
     own, kinds, length = [], "", traits.usual_draft_tokens
+    if traits.drafts_inherit_cache_types:
+        own = ["-ctk", settings.cache_type_k, "-ctv", settings.cache_type_v]
     for first, *values in flag_groups(settings.extra):
         name, values = flag_name(first), [*first.split("=", 1)[1:], *values]
         if name in _DRAFTS_OWN:

@@ -32,6 +32,8 @@ class EngineFamily:
     plain_cell_step: int  # a cache without flash attention is a multiple of this
     always_has_server_caches: bool = False  # or else history.toml says since when
     usual_draft_tokens: int
+    drafts_inherit_cache_types: bool = False  # or else theirs is f16
+    caches_mtp_block_twice: bool = False  # in the model's own context too
     has_mla_modes: bool = False
     # Kernels
     repacks_by_default: bool = False

@@ -18,7 +18,7 @@ from llamaplan.cost.table import Places, as_places, table_of
 from llamaplan.domain import Model
 from llamaplan.model.architectures.layers import is_listed
 
-_HOLES = 0.06  # of a stage
+_HOLES = 0.095  # of a stage's activations
 _HOLES_BESIDE_LOGITS = 0.13  # a micro-batch's logits rarely fit in what the blocks have freed
 _UP_AGAINST_DOWN = 2 / 3  # the usual quants give down more bits
 
@@ -147,7 +147,8 @@ def _with_streaming(layout: Layout) -> tuple[Places, _Streamed]:
 
 
 def _with_holes(stage: Tensors) -> Tensors:
-    return stage | {"holes": _HOLES * sum(stage.values())}
+    activations = (size for name, size in stage.items() if "weight" not in name)
+    return stage | {"holes": _HOLES * sum(activations)}
 
 
 @dataclass(slots=True)
@@ -225,14 +226,17 @@ class _Buffer:
 
     def _residuals(self) -> Tensors:
         tensors = {"ffn_inp": self._embeddings, "ffn_norm": self._embeddings}
-        return tensors | {"l_out": self._embeddings} if self.duty & Duty.MIXER else tensors
+        if self.duty & Duty.MIXER:
+            return tensors | {"l_out": self._embeddings}
+        return {} if self._is_host else tensors  # the host's take the embeddings' place
 
     def _with_copy(self, cache: Cache) -> Tensors:
-        """K's place is often too small again for the next block's."""
         if cache.is_state:  # the host updates it
             return cache.scratch(self.place)
-        copy = {"cache, copied": cache.size_bytes, "holes of the copy": cache.size_bytes / 3}
-        return cache.scratch(self.place) | copy
+        tensors = cache.scratch(self.place) | {"cache, copied": cache.size_bytes}
+        if self.streamed.largest_dense_bytes:  # weights land between one block's copy and the next
+            tensors["holes of the copy"] = cache.size_bytes / 3
+        return tensors
 
     def _dense_ffn(self) -> Tensors:
         width = self._rows(_graph(self.layout.setup.model).dense_width)
@@ -258,7 +262,8 @@ class _Buffer:
         elif self.duty & Duty.EXPERT_DOWN:
             tensors = {"ffn_moe_swiglu": width, "ffn_moe_down": down}
         elif self.duty & Duty.MIXER and layout.stream_place is None:
-            tensors = {"ffn_moe_down": down}  # comes back from the host to be weighted
+            # It comes back from the host to be weighted.
+            tensors = {"ffn_moe_down": down, "attn_out": self._embeddings}
         else:
             return {}
         return self._residuals() | tensors
@@ -281,7 +286,7 @@ class _Buffer:
         # their activations have left larger holes.
         mask = self._kept().get("kq_mask", 0)
         if self.streamed.precedes_mask and max(mask, weight / 2) > tensors["ffn_moe_down"]:
-            tensors["hole before kq_mask"] = weight * _UP_AGAINST_DOWN
+            tensors["a weight's place, split by kq_mask"] = weight * _UP_AGAINST_DOWN
         return tensors | {"weight": weight}
 
     def _with_logits(self, tensors: Tensors) -> Tensors:

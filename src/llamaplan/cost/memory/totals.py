@@ -84,6 +84,8 @@ def _allocated_bytes(layout: Layout) -> NDArray[np.float64]:
     sizes = _context_bytes(layout)
     if mtp := mtp_layout(layout):
         sizes[1:] += _context_bytes(mtp, room.SCRATCH_MIB)[1:]
+        if layout.traits.caches_mtp_block_twice:
+            sizes[1] += _cache_bytes(mtp)
     if draft := draft_layout(layout):
         names, own = layout.placement.names, _context_bytes(draft, room.SCRATCH_MIB)
         for place, name in enumerate(draft.placement.names):
