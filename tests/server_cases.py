@@ -145,7 +145,7 @@ def asked_case(build, rng, name, *, cards=0, servers=(), backend=""):
     return case | {"mib": logged_mib(log, servers)}
 
 
-def record(build, ggml, seed=1, file=RECORD):
+def record(build, ggml, seed=2, file=RECORD):
     rng = random.Random(int(seed))
     with ExitStack() as stack, Path(file).open("w", buffering=1) as out:
         stack.enter_context(chdir(stack.enter_context(tempfile.TemporaryDirectory())))

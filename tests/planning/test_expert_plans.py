@@ -1,7 +1,6 @@
 """What someone who knows the engines would look for before signing a plan."""
 
 import random
-from dataclasses import replace
 
 import pytest
 from layouts import machine_with, model_named
@@ -10,6 +9,7 @@ from planning.upgrades import planned, random_upgrade, score
 from llamaplan import InputError, Workload, plan, predict
 from llamaplan.cost import memory_of, resolve
 from llamaplan.cost.setup import Setup
+from llamaplan.dialects import flags_where
 from llamaplan.domain import Build
 from llamaplan.domain.warnings import warning_codes
 from llamaplan.engine.jobs import Allocation
@@ -76,9 +76,10 @@ def test_a_pipeline_is_given_up_before_any_weight():
     found = plan("qwen3-coder-30b-a3b:Q6_K", flags, **asked)
     assert "pipeline" in why(found, "-ot")
     assert found.memory[-1].weights_mib < 300
-    without_rule = replace(found.settings, overrides=())
-    setup = Setup(model_named("qwen3-coder-30b-a3b:Q6_K"), found.machine, found.build)
-    assert not memory_of(resolve(setup, without_rule)).fits
+    without_rule = flags_where(found.command[3:], lambda flag: flag != "-ot")
+    overfull = predict("qwen3-coder-30b-a3b:Q6_K", without_rule, **asked)
+    assert not overfull.fits
+    assert "pipeline_overfills" in warning_codes(overfull.warnings)
 
 
 def test_an_ik_plan_that_uses_no_gpu_streams_nothing_to_it():

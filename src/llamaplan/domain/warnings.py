@@ -87,6 +87,10 @@ class Warn(Enum):
         "shares out layers without regard to -ot and --n-cpu-moe: `llamaplan plan` solves them "
         "together."
     )
+    PIPELINE_OVERFILLS = (
+        "It would fit without the copies that a pipeline of several GPUs keeps. The engine drops "
+        "them if its first allocation fails; the rule -ot '{rule}' drops them for sure."
+    )
     GPU_TIGHT = (
         "{device} has only {mib:.0f} MiB to spare. Some drivers spill into RAM without an error, "
         "and generation then slows at depth."

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from llamaplan.basics.sizes import MIB, short_duration, short_tokens
-from llamaplan.cost import Layout, MemoryUse, Timing
+from llamaplan.cost import Layout, MemoryUse, Timing, memory_of
 from llamaplan.cost.caches import has_latent_cache
 from llamaplan.cost.memory.server_caches import LEAST_CHECKPOINTS, server_cache_mib
 from llamaplan.cost.memory.totals import mapped_beside_gpu_mib
+from llamaplan.cost.placement.express import NO_PIPELINE_RULE
 from llamaplan.cost.placement.resolve import fit_gives_up
 from llamaplan.cost.time.conversation import conversation_times
 from llamaplan.cost.time.cpu import lacks_vector_code
@@ -91,6 +92,12 @@ def _memory(layout: Layout, memory: MemoryUse) -> Iterator[CodedWarning]:
             yield Warn.GPU_OVERFULL(device=row.device, gib=over_gib)
         elif row.spare_mib < _TIGHT_MIB:
             yield Warn.GPU_TIGHT(device=row.device, mib=row.spare_mib)
+    if layout.is_pipelined and not memory.fits:
+        ruled = replace(layout, placement=replace(layout.placement, has_rules=True))
+        if memory_of(ruled).fits:
+            yield Warn.PIPELINE_OVERFILLS(
+                rule=f"{NO_PIPELINE_RULE.pattern}={NO_PIPELINE_RULE.buffer}"
+            )
     if host.spare_mib < 0:
         yield Warn.RAM_OVERFULL(device=host.device, gib=-host.spare_mib / 1024)
     is_over_margin = any(row.spare_mib < layout.settings.fit_margin_mib[0] for row in gpus)

@@ -62,37 +62,45 @@ class Placer:
         split = min(self._starts(), key=cost_of)
         if cost_of(split) == np.inf:
             return None
-        if refine:
-            split = self._descend(split, cost_of)
-            if self._equal_cards:
-                split = self._levelled(split, cost_of)
-        return self.fill(split)
-
-    def _descend(self, split: Split, key: Callable[[Split], float]) -> Split:
-        for step in (8, 4, 2, 1):
-            while key(moved := min(self._moves(split, step), key=key, default=split)) < key(split):
+        for step in (8, 4, 2, 1) if refine else ():
+            while cost_of(
+                moved := min(self._moves(split, step), key=cost_of, default=split)
+            ) < cost_of(split):
                 split = moved
-        return split
+        return self.fill(self._levelled(split, cost_of) if refine else split)
 
     def _levelled(self, fastest: Split, cost_of: Callable[[Split], float]) -> Split:
         """Equal cards with loads as equal as they can be at the same speed."""
+        loads = self._dense_loads + self.table.expert_bytes
 
         def unevenness(split: Split) -> float:
-            layout = self.fill(split)
-            if layout is None or cost_of(split) > cost_of(fastest) * _SAME_SPEED:
-                return np.inf
-            # Where experts fill every card, the blocks' attention and caches make the difference.
-            dense = np.bincount(self._layers(split), self._dense_loads, self.host + 1) / MIB
-            whole = np.array([row.weights_mib + row.context_mib for row in memory_of(layout).gpus])
-            return sum(float(whole[gpus].var() + dense[gpus].var()) for gpus in self._equal_cards)
+            held = np.bincount(self._layers(split), loads, self.host + 1)
+            return sum(float(held[gpus].var()) for gpus in self._equal_cards)
 
-        even = list(fastest)
+        def evener(split: Split) -> list[Split]:
+            """The evenest first, since only those that are tried cost time."""
+            splits = [self._shared_equally(split), *self._moves(split, 1)]
+            same_total = (
+                other
+                for other in splits
+                if all(_count(other, gpus) == _count(split, gpus) for gpus in self._equal_cards)
+            )
+            return sorted(
+                (s for s in same_total if unevenness(s) < unevenness(split)), key=unevenness
+            )
+
+        most, split = cost_of(fastest) * _SAME_SPEED, fastest
+        while better := next((other for other in evener(split) if cost_of(other) <= most), None):
+            split = better
+        return split
+
+    def _shared_equally(self, split: Split) -> Split:
+        even = list(split)
         for gpus in self._equal_cards:
-            count, more = divmod(sum(fastest[1 + gpu] for gpu in gpus), len(gpus))
+            count, more = divmod(_count(split, gpus), len(gpus))
             for rank, gpu in enumerate(gpus):
                 even[1 + gpu] = count + (rank < more)
-        unevenness = cache(unevenness)
-        return self._descend(min(fastest, tuple(even), key=unevenness), unevenness)
+        return tuple(even)
 
     @cached_property
     def _equal_cards(self) -> list[list[int]]:
@@ -247,6 +255,10 @@ class Placer:
                 moved[giver] -= step
                 moved[taker] += step
                 yield tuple(moved)
+
+
+def _count(split: Split, gpus: list[int]) -> int:
+    return sum(split[1 + gpu] for gpu in gpus)
 
 
 def _greedy(loads: NDArray[np.float64], rooms: NDArray[np.float64]) -> list[int]:

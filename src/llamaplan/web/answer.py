@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import parse_command
-from llamaplan.domain import DoesNotFitError, Measurement, Prediction, Request
+from llamaplan.domain import DoesNotFitError, Measurement, Model, Prediction, Request
 from llamaplan.machine import summary
+from llamaplan.model.catalogue.models import mtp_release
 from llamaplan.report.json.page import drawn_json
 from llamaplan.report.json.results import Json
 from llamaplan.store import Store
@@ -45,15 +46,20 @@ def answer(inputs: PageInputs, question: Question) -> Json:
             )
     except DoesNotFitError as error:
         return subject | {"fits": False, "problem": str(error), "prediction": None}
-    layout = resolve(setup, found.settings)
+    layout = resolve(replace(setup, model=_loaded(setup.model, found)), found.settings)
     drawn = drawn_json(found, layout.placement, _curve(layout, found.request), _runs(setup))
     return subject | {"fits": found.fits, "problem": "", "prediction": drawn}
 
 
+def _loaded(model: Model, found: Prediction) -> Model:
+    """Flags that ask for MTP take the model's MTP release."""
+    return model if found.model.label == model.label else mtp_release(model) or model
+
+
 def _curve(layout: Layout, request: Request) -> Prediction:
     """The same settings, from an empty context to the deepest that the request fits in."""
-    deepest = max(request.context - request.prompt_tokens - request.output_tokens, 0)
-    steps = {min(request.context * n // _CURVE_STEPS, deepest) for n in range(_CURVE_STEPS + 1)}
+    deepest = max(layout.slot_context - request.prompt_tokens - request.output_tokens, 0)
+    steps = {min(layout.slot_context * n // _CURVE_STEPS, deepest) for n in range(_CURVE_STEPS + 1)}
     swept = replace(request, depths=tuple(sorted(steps | {request.depth})))
     return prediction_of(layout, swept, predictor_for(layout.setup))
 

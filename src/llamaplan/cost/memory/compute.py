@@ -5,79 +5,13 @@ llama.cpp's src/llama-graph.cpp. The allocator also leaves holes, which no sum p
 entries called "holes" cover the usual ones.
 """
 
-from dataclasses import dataclass
-from enum import IntFlag, auto
-from functools import lru_cache
-
-import numpy as np
-from numpy.typing import NDArray
-
 from llamaplan.cost.caches import F16_BYTES, F32_BYTES, Cache, Tensors
+from llamaplan.cost.memory.duties import Assignment, Duty, assignments, graph_of
 from llamaplan.cost.setup import PIPELINE_COPIES, Layout
-from llamaplan.cost.table import Places, as_places, table_of
-from llamaplan.domain import Model
-from llamaplan.model.architectures.layers import is_listed
 
 _HOLES = 0.095  # of a stage's activations
 _HOLES_BESIDE_LOGITS = 0.13  # a micro-batch's logits rarely fit in what the blocks have freed
 _UP_AGAINST_DOWN = 2 / 3  # the usual quants give down more bits
-
-
-class Duty(IntFlag):
-    """What a device does in a token's path."""
-
-    MIXER = auto()
-    DENSE_UP = auto()
-    DENSE_DOWN = auto()
-    EXPERT_UP = auto()
-    EXPERT_DOWN = auto()
-    OUTPUT = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class _Graph:
-    dense_width: int
-    expert_width: int
-    has_ffn_biases: bool
-    step_duties: Places
-    prompt_duties: Places  # without the last block's, where only the outputs pass through it
-    mixer_rows: NDArray[np.int_]
-    first_attending: int  # block
-
-
-@dataclass(frozen=True, slots=True)
-class _Streamed:
-    """What is copied from the host to a GPU, one tensor at a time."""
-
-    largest_expert_bytes: float = 0.0
-    largest_dense_bytes: float = 0.0
-    precedes_mask: bool = False  # experts come both before the first attention and after it
-
-
-@lru_cache(maxsize=64)
-def _graph(model: Model) -> _Graph:
-    table = table_of(model)
-    downs = [table.tensors[rows["down"]] for rows in table.ffn_rows.values() if "down" in rows]
-    is_expert, is_down = table.is_expert[table.steps], table.is_down[table.steps]
-    ffn_duties = np.select(
-        [is_expert & is_down, is_expert, is_down],
-        [Duty.EXPERT_DOWN, Duty.EXPERT_UP, Duty.DENSE_DOWN],
-        Duty.DENSE_UP,
-    )
-    others = np.where(table.layer[table.steps] == table.output_layer, Duty.OUTPUT, Duty.MIXER)
-    duties = np.where(table.step_ffn_share > 0, ffn_duties, others).astype(np.uint8)
-    is_last_ffn = (table.step_ffn_share > 0) & (table.layer[table.steps] == table.run_blocks - 1)
-    # Those that can draft with MTP keep every token to the end.
-    is_last_ffn &= not model.mtp_blocks and not is_listed(model.architecture, "interval_recurrent")
-    return _Graph(
-        dense_width=max((t.shape[0] for t in downs if not t.is_routed_expert), default=0),
-        expert_width=max((t.shape[0] for t in downs if t.is_routed_expert), default=0),
-        has_ffn_biases=any(n.endswith(("_exps.bias", "exp_probs_b.bias")) for n in table.names),
-        step_duties=duties,
-        prompt_duties=np.where(is_last_ffn, np.uint8(0), duties),
-        first_attending=next((block for block, x in enumerate(model.layers) if x.heads), 0),
-        mixer_rows=table.steps[(table.step_ffn_share == 0) & (others == Duty.MIXER)],
-    )
 
 
 def compute_bytes(layout: Layout) -> list[float]:
@@ -87,63 +21,7 @@ def compute_bytes(layout: Layout) -> list[float]:
 
 def compute_tensors(layout: Layout) -> list[Tensors]:
     """By place, at its fullest."""
-    table, placement = table_of(layout.setup.model), layout.placement
-    places, streamed = _with_streaming(layout)
-    duties = np.zeros(placement.host + 1, dtype=np.uint8)
-    graph, is_capped = _graph(layout.setup.model), layout.reserved_outputs < layout.micro_batch
-    step_duties = graph.prompt_duties if is_capped else graph.step_duties
-    np.bitwise_or.at(duties, places[table.steps], step_duties)
-    held, copied = _caches_by_place(layout, places)
-    return [
-        _Buffer(
-            layout,
-            where,
-            duty,
-            held[where],
-            copied[where],
-            streamed if where == layout.stream_place else _Streamed(),
-        ).fullest()
-        for where, duty in enumerate(duties.tolist())
-    ]
-
-
-def _caches_by_place(layout: Layout, places: Places) -> tuple[list[list[Cache]], list[list[Cache]]]:
-    """The kinds that each device works on: those that it holds, and those that are copied to it.
-
-    Attention runs where its projections do, wherever the cache lies.
-    """
-    table, host, by_kind = table_of(layout.setup.model), layout.placement.host, layout.caches
-    rows = _graph(layout.setup.model).mixer_rows
-    blocks, workers = table.layer[rows], places[rows]
-    owners = as_places(layout.placement.layer_places)[blocks]
-    is_copied = workers != (owners if layout.settings.kv_offload else host)
-    held, copied = ([list[Cache]() for _ in range(host + 1)] for _ in range(2))
-    uses = zip(workers.tolist(), is_copied.tolist(), table.layer_kind[blocks].tolist(), strict=True)
-    for worker, is_copy, kind in sorted(set(uses)):
-        (copied if is_copy else held)[worker] += by_kind[kind]
-    held[host] = [cache for caches in by_kind for cache in caches]  # it makes every mask
-    return held, copied
-
-
-def _with_streaming(layout: Layout) -> tuple[Places, _Streamed]:
-    """Where each tensor is multiplied during a prompt."""
-    table, placement = table_of(layout.setup.model), layout.placement
-    places = as_places(placement.tensor_places)
-    if layout.stream_place is None:
-        return places, _Streamed()
-    on_host = (places == placement.host) & ~table.is_input & ~table.is_mtp
-    if layout.reserved_outputs < layout.dense_stream_tokens:
-        on_host &= table.layer != table.output_layer
-    experts = on_host & table.is_expert & (layout.micro_batch >= layout.expert_stream_tokens)
-    dense = on_host & ~table.is_expert & (layout.micro_batch >= layout.dense_stream_tokens)
-    blocks, first_masked = table.layer[experts], _graph(layout.setup.model).first_attending
-    streamed = _Streamed(
-        float(table.size_bytes[experts].max(initial=0)),
-        float(table.size_bytes[dense].max(initial=0)),
-        precedes_mask=bool(first_masked and len(blocks))
-        and bool(blocks.min() < first_masked <= blocks.max()),
-    )
-    return np.where(experts | dense, np.uint8(layout.stream_place), places), streamed
+    return [_Buffer(layout, assigned).fullest() for assigned in assignments(layout)]
 
 
 def _with_holes(stage: Tensors) -> Tensors:
@@ -151,14 +29,10 @@ def _with_holes(stage: Tensors) -> Tensors:
     return stage | {"holes": _HOLES * sum(activations)}
 
 
-@dataclass(slots=True)
 class _Buffer:
-    layout: Layout
-    place: int
-    duty: int
-    caches: list[Cache]
-    copied_caches: list[Cache]
-    streamed: _Streamed
+    def __init__(self, layout: Layout, assigned: Assignment) -> None:
+        self.layout, self.assigned = layout, assigned
+        self.place, self.duty, self.streamed = assigned.place, assigned.duty, assigned.streamed
 
     def fullest(self) -> Tensors:
         if not self.duty and not self._is_host:
@@ -175,13 +49,13 @@ class _Buffer:
     def _mixers(self) -> list[Tensors]:
         layout = self.layout
         if self.duty & Duty.MIXER:
-            own = [cache.scratch(self.place) for cache in self.caches]
-            return [*own, *map(self._with_copy, self.copied_caches)]
+            own = [cache.scratch(self.place) for cache in self.assigned.caches]
+            return [*own, *map(self._with_copy, self.assigned.copied_caches)]
         if layout.settings.kv_offload and layout.placement.layer_places[0] != self.place:
             return []
         # The host convolves its own recurrent state even when the projections are streamed, and
         # does the whole update when each drafted token needs a state.
-        states = [cache.scratch(self.place) for cache in self.caches if cache.is_state]
+        states = [cache.scratch(self.place) for cache in self.assigned.caches if cache.is_state]
         whole = layout.rollback_tokens > 0
         return [{"conv_input": s["qkv_mixed"]} | (s if whole else {}) for s in states]
 
@@ -207,11 +81,15 @@ class _Buffer:
         layout, tensors = self.layout, Tensors()
         copies = PIPELINE_COPIES if layout.is_pipelined else 1
         if self.duty & Duty.MIXER or self._is_host:
-            attending = [c for c in (*self.caches, *self.copied_caches) if c.has_mask]
+            caches = (*self.assigned.caches, *self.assigned.copied_caches)
+            attending = [cache for cache in caches if cache.has_mask]
             mask_values = layout.micro_batch * sum({c.kind: c.cells for c in attending}.values())
-            is_half = layout.flash and layout.traits.has("f16_mask")
-            tensors["kq_mask"] = mask_values * (F16_BYTES if is_half else F32_BYTES) * copies
-            if layout.flash and not is_half and self.duty & Duty.MIXER:
+            # Older builds make it in f32, and convert it where attention first runs.
+            is_converted = layout.flash and not layout.traits.has("f16_mask")
+            gets_f32 = self._is_host or self.assigned.attends_first
+            is_f32 = not layout.flash or (is_converted and gets_f32)
+            tensors["kq_mask"] = mask_values * (F32_BYTES if is_f32 else F16_BYTES) * copies
+            if is_converted and is_f32 and self.duty & Duty.MIXER:
                 tensors["kq_mask, converted"] = mask_values * F16_BYTES
             if not layout.flash:  # V is stored transposed, so each value has its own index
                 widths = {c.kind: c.layer.kv_heads * c.layer.value_length for c in attending}
@@ -239,7 +117,7 @@ class _Buffer:
         return tensors
 
     def _dense_ffn(self) -> Tensors:
-        width = self._rows(_graph(self.layout.setup.model).dense_width)
+        width = self._rows(graph_of(self.layout.setup.model).dense_width)
         if self.duty & Duty.DENSE_UP:
             # A streamed weight is freed before the product is made.
             third = max(width, self.streamed.largest_dense_bytes)
@@ -251,7 +129,7 @@ class _Buffer:
         return self._residuals() | tensors
 
     def _expert_ffn(self) -> Tensors:
-        layout, graph = self.layout, _graph(self.layout.setup.model)
+        layout, graph = self.layout, graph_of(self.layout.setup.model)
         width = self._rows(layout.experts_used * graph.expert_width)
         down = layout.experts_used * self._embeddings
         if self.duty & Duty.EXPERT_UP and not (self._is_one_block and down > 2 * width):
@@ -269,7 +147,7 @@ class _Buffer:
         return self._residuals() | tensors
 
     def _streamed_expert_ffn(self) -> Tensors:
-        layout, graph = self.layout, _graph(self.layout.setup.model)
+        layout, graph = self.layout, graph_of(self.layout.setup.model)
         if not (weight := self.streamed.largest_expert_bytes):
             return {}
         width = self._rows(layout.experts_used * graph.expert_width)

@@ -92,7 +92,7 @@ export function showQuestion(question) {
 export function showHints(question) {
   const preset = workloads[withDefaults(question).workload] ?? {};
   for (const [name, count] of Object.entries(preset)) {
-    controls[name].placeholder = `${tokens(count)} tokens`;
+    controls[name].placeholder = name === "depth" ? "follows the context" : `${tokens(count)} tokens`;
   }
   for (const [name, example] of Object.entries(PART_EXAMPLES)) {
     controls[name].placeholder = question.machine ? "as it is" : `e.g. ${example}`;

@@ -1,0 +1,150 @@
+"""What each device does for a prompt's micro-batch, which decides what its buffer must hold."""
+
+from dataclasses import dataclass
+from enum import IntFlag, auto
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from llamaplan.cost.caches import Cache
+from llamaplan.cost.setup import Layout
+from llamaplan.cost.table import Places, as_places, table_of
+from llamaplan.domain import Model
+from llamaplan.model.architectures.layers import is_listed
+
+
+class Duty(IntFlag):
+    """What a device does in a token's path."""
+
+    MIXER = auto()
+    DENSE_UP = auto()
+    DENSE_DOWN = auto()
+    EXPERT_UP = auto()
+    EXPERT_DOWN = auto()
+    OUTPUT = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    """What holds for a model wherever it lies."""
+
+    dense_width: int
+    expert_width: int
+    has_ffn_biases: bool
+    step_duties: Places
+    prompt_duties: Places  # without the last block's, where only the outputs pass through it
+    mixer_rows: NDArray[np.int_]
+    first_attending: int  # block
+
+
+@dataclass(frozen=True, slots=True)
+class Streamed:
+    """What is copied from the host to a GPU, one tensor at a time."""
+
+    largest_expert_bytes: float = 0.0
+    largest_dense_bytes: float = 0.0
+    precedes_mask: bool = False  # experts come both before the first attention and after it
+
+
+_NOTHING_STREAMED = Streamed()
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """Of one device."""
+
+    place: int
+    duty: int  # of Duty
+    caches: list[Cache]  # the kinds that it holds and works on
+    copied_caches: list[Cache]  # those that lie elsewhere
+    streamed: Streamed
+    attends_first: bool
+
+
+@lru_cache(maxsize=64)
+def graph_of(model: Model) -> Graph:
+    table = table_of(model)
+    downs = [table.tensors[rows["down"]] for rows in table.ffn_rows.values() if "down" in rows]
+    is_expert, is_down = table.is_expert[table.steps], table.is_down[table.steps]
+    ffn_duties = np.select(
+        [is_expert & is_down, is_expert, is_down],
+        [Duty.EXPERT_DOWN, Duty.EXPERT_UP, Duty.DENSE_DOWN],
+        Duty.DENSE_UP,
+    )
+    others = np.where(table.layer[table.steps] == table.output_layer, Duty.OUTPUT, Duty.MIXER)
+    duties = np.where(table.step_ffn_share > 0, ffn_duties, others).astype(np.uint8)
+    is_last_ffn = (table.step_ffn_share > 0) & (table.layer[table.steps] == table.run_blocks - 1)
+    # Those that can draft with MTP keep every token to the end.
+    is_last_ffn &= not model.mtp_blocks and not is_listed(model.architecture, "interval_recurrent")
+    return Graph(
+        dense_width=max((t.shape[0] for t in downs if not t.is_routed_expert), default=0),
+        expert_width=max((t.shape[0] for t in downs if t.is_routed_expert), default=0),
+        has_ffn_biases=any(n.endswith(("_exps.bias", "exp_probs_b.bias")) for n in table.names),
+        step_duties=duties,
+        prompt_duties=np.where(is_last_ffn, np.uint8(0), duties),
+        first_attending=next((block for block, x in enumerate(model.layers) if x.heads), 0),
+        mixer_rows=table.steps[(table.step_ffn_share == 0) & (others == Duty.MIXER)],
+    )
+
+
+def assignments(layout: Layout) -> list[Assignment]:
+    """By place."""
+    table, graph = table_of(layout.setup.model), graph_of(layout.setup.model)
+    places, streamed = _with_streaming(layout)
+    is_capped = layout.reserved_outputs < layout.micro_batch
+    duties = np.zeros(layout.placement.host + 1, dtype=np.uint8)
+    step_duties = graph.prompt_duties if is_capped else graph.step_duties
+    np.bitwise_or.at(duties, places[table.steps], step_duties)
+    held, copied = _caches_by_place(layout, places)
+    first = places[graph.mixer_rows[graph.first_attending :][:1]].tolist()
+    return [
+        Assignment(
+            place,
+            duty,
+            held[place],
+            copied[place],
+            streamed if place == layout.stream_place else _NOTHING_STREAMED,
+            attends_first=place in first,
+        )
+        for place, duty in enumerate(duties.tolist())
+    ]
+
+
+def _caches_by_place(layout: Layout, places: Places) -> tuple[list[list[Cache]], list[list[Cache]]]:
+    """The kinds that each device works on: those that it holds, and those that are copied to it.
+
+    Attention runs where its projections do, wherever the cache lies.
+    """
+    table, host, by_kind = table_of(layout.setup.model), layout.placement.host, layout.caches
+    rows = graph_of(layout.setup.model).mixer_rows
+    blocks, workers = table.layer[rows], places[rows]
+    owners = as_places(layout.placement.layer_places)[blocks]
+    is_copied = workers != (owners if layout.settings.kv_offload else host)
+    held, copied = ([list[Cache]() for _ in range(host + 1)] for _ in range(2))
+    uses = zip(workers.tolist(), is_copied.tolist(), table.layer_kind[blocks].tolist(), strict=True)
+    for worker, is_copy, kind in sorted(set(uses)):
+        (copied if is_copy else held)[worker] += by_kind[kind]
+    held[host] = [cache for caches in by_kind for cache in caches]  # it makes every mask
+    return held, copied
+
+
+def _with_streaming(layout: Layout) -> tuple[Places, Streamed]:
+    """Where each tensor is multiplied during a prompt."""
+    table, placement = table_of(layout.setup.model), layout.placement
+    places = as_places(placement.tensor_places)
+    if layout.stream_place is None:
+        return places, _NOTHING_STREAMED
+    on_host = (places == placement.host) & ~table.is_input & ~table.is_mtp
+    if layout.reserved_outputs < layout.dense_stream_tokens:
+        on_host &= table.layer != table.output_layer
+    experts = on_host & table.is_expert & (layout.micro_batch >= layout.expert_stream_tokens)
+    dense = on_host & ~table.is_expert & (layout.micro_batch >= layout.dense_stream_tokens)
+    blocks, first_masked = table.layer[experts], graph_of(layout.setup.model).first_attending
+    streamed = Streamed(
+        float(table.size_bytes[experts].max(initial=0)),
+        float(table.size_bytes[dense].max(initial=0)),
+        precedes_mask=bool(first_masked and len(blocks))
+        and bool(blocks.min() < first_masked <= blocks.max()),
+    )
+    return np.where(experts | dense, np.uint8(layout.stream_place), places), streamed
