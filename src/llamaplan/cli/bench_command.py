@@ -9,7 +9,7 @@ from llamaplan.dialects.settings_table import BY_FLAG
 from llamaplan.domain import InputError
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
 from llamaplan.report.terminal.sweep_view import sweep_view
-from llamaplan.workflows.bench import Experiment
+from llamaplan.workflows.bench import Experiment, parse_users
 from llamaplan.workflows.bench import bench as run_bench
 from llamaplan.workflows.compare import in_quants
 
@@ -30,7 +30,10 @@ class _ExperimentOptions:
         ),
     ] = None
     repetitions: Annotated[int, Parameter(help="Runs of each test.")] = 3
-    ctx: Annotated[str | None, Parameter(help="The context that --fit leaves room for.")] = None
+    ctx: Annotated[
+        str | None, Parameter(help="The context that --fit leaves room for, for each user.")
+    ] = None
+    users: Annotated[str, Parameter(help="How many generate at once, such as 1,2,4.")] = "1"
 
     def stated(self) -> Experiment:
         return Experiment(
@@ -40,6 +43,7 @@ class _ExperimentOptions:
             dict(map(_axis, self.grid or ())),
             self.repetitions,
             None if self.ctx is None else parse_tokens(self.ctx),
+            parse_users(self.users),
         )
 
 
@@ -66,7 +70,7 @@ def bench(
     machine: options.MachineOptions = options.THIS_MACHINE,
     flags: options.EngineFlags = (),
 ) -> None:
-    """Measure quants, lengths, depths or a grid of flags on the real engine.
+    """Measure quants, lengths, depths, users or a grid of flags on the real engine.
 
     Flags after `--` are llama-server's.
     For example:
@@ -74,6 +78,7 @@ def bench(
         llamaplan bench q4.gguf q8.gguf --prompt 0 --output 128,512
         llamaplan bench model.gguf --depth 0,8k,32k -- -ub 2048 --n-cpu-moe 20
         llamaplan bench model.gguf --grid ub=512,2048 --grid fa=on,off
+        llamaplan bench model.gguf --users 1,2,4 --depth 8k
     """
     with progress_on_stderr() as progress:
         result = run_bench(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import get_args
 
 from llamaplan.basics.text import plain
 from llamaplan.dialects.parse import Flags, parse_flags
@@ -45,8 +46,7 @@ def parse_command(text: str, *, family: Family | None = None) -> Command:
             environment[variable[1]] = variable[2]
     launch_at = next((i for i, word in enumerate(before) if word in _LAUNCHERS), len(before))
     name = (found[1] or "server").lower() if found else "server"
-    tool: Tool = "bench" if name == "bench" else "server"
-    tool = "sweep-bench" if name == "sweep-bench" else tool
+    tool: Tool = next((known for known in get_args(Tool) if known == name), "server")
     family = family or family_of_tool(tool) or family_of_command(words[: start + 1], arguments)
     if name == "cli":
         arguments = list(flags_where(arguments, lambda flag: flag not in CLI_ONLY_FLAGS))

@@ -17,6 +17,7 @@ class EngineFamily:
     downloads_models: bool = False  # -hf
     reads_presets: bool = False
     threshold_variable: str | None  # sets the streaming threshold, where no flag does
+    batched_bench_repeats_a_token: bool = False  # so all its sequences route to the same experts
     # Placement
     fits_by_default: bool = False
     lists_remote_first: bool = False  # and names them RPC0, RPC1, rather than by their addresses

@@ -9,6 +9,7 @@ FAMILY = EngineFamily(
     name="ik_llama.cpp",
     rpc_program="rpc-server",
     threshold_variable=None,
+    batched_bench_repeats_a_token=True,
     bench_cpu_moe_is_a_rule=True,
     auto_slots=1,
     plain_cell_step=32,

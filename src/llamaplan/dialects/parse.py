@@ -10,7 +10,13 @@ from llamaplan.dialects.family import EngineFamily
 from llamaplan.dialects.patterns import block_pattern
 from llamaplan.dialects.setting import Setting
 from llamaplan.dialects.settings_table import BY_FLAG, PLACEMENT_FIELDS
-from llamaplan.dialects.tool_flags import BENCH_TEST_FLAGS, MODEL_FLAGS, SWEEP_ONLY_FLAGS, Tool
+from llamaplan.dialects.tool_flags import (
+    BATCHED_TEST_FLAGS,
+    BENCH_TEST_FLAGS,
+    MODEL_FLAGS,
+    SWEEP_ONLY_FLAGS,
+    Tool,
+)
 from llamaplan.dialects.traits import family_named
 from llamaplan.dialects.words import is_flag
 from llamaplan.domain import ALL_LAYERS, Family, InputError, Override, Settings
@@ -147,6 +153,9 @@ class _Reader:
     def _other(self, flag: str) -> None:
         if self.tool == "bench" and flag in BENCH_TEST_FLAGS:
             self.tests.append((BENCH_TEST_FLAGS[flag], self._value(flag)))
+        elif self.tool == "batched-bench" and flag in BATCHED_TEST_FLAGS:
+            has_value = self.pending and not is_flag(self.pending[-1])
+            self.tests.append((flag, self.pending.pop() if has_value else ""))
         elif self.tool != "server" and (flag in SWEEP_ONLY_FLAGS or flag == "-n"):
             while self.pending and not is_flag(self.pending[-1]):
                 self.tests.append((flag, self.pending.pop()))
@@ -171,7 +180,7 @@ class _Reader:
             self.rules += [Override(pattern, "CPU")] if count else []
             return
         self.fields["cpu_moe_layers"] = count
-        if self.tool == "server" and self.family.orders_cpu_moe_with_rules and count:
+        if self.tool != "bench" and self.family.orders_cpu_moe_with_rules and count:
             self.fields["cpu_moe_position"] = len(self.rules)
 
     def _thread_pair(self, flag: str) -> None:

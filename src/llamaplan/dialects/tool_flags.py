@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Tool = Literal["server", "bench", "sweep-bench"]
+Tool = Literal["server", "bench", "sweep-bench", "batched-bench"]
 
 MODEL_FLAGS = ("-m", "--model", "-hf", "-hfr", "--hf-repo")
 # What llama-bench measures and prints, as opposed to how the model runs.
@@ -26,6 +26,8 @@ SWEEP_ONLY_FLAGS = frozenset(
     {"-wb", "--warmup-batch", "--output-format", "-nrep", "--sweep-stride", "--sweep-memory"}
     | {"--progress"}
 )
+# What llama-batched-bench measures, and how its sequences run.
+BATCHED_TEST_FLAGS = frozenset({"-npp", "-ntg", "-npl", "-pps", "-tgs"})
 # llama-cli's conversation, which has no part in how the model runs.
 CLI_ONLY_FLAGS = frozenset(
     (

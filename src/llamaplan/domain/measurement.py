@@ -1,5 +1,6 @@
 """What a run of the engine showed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import stdev
 from typing import Literal
@@ -32,6 +33,11 @@ class Point:
         return stdev(self.samples_tps) if len(self.samples_tps) > 1 else self.reported_sd_tps
 
 
+def has_users(points: Iterable[Point]) -> bool:
+    """Whether any is of several sequences at once."""
+    return any(point.probe.sequences > 1 for point in points)
+
+
 @dataclass(frozen=True, slots=True)
 class Run:
     """One try of one set of settings. A failure is a result too."""
@@ -41,6 +47,7 @@ class Run:
     seconds: float = 0.0
     message: str = ""  # the cause of a failure
     peak_mib: tuple[tuple[str, float], ...] = ()  # by device, where it could be observed
+    in_server: bool = False  # measured in llama-server, on real text, rather than in a bench tool
 
     @property
     def ok(self) -> bool:

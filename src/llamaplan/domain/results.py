@@ -82,6 +82,7 @@ class Series:
     message: str = ""
     peak_mib: tuple[tuple[str, float], ...] = ()
     stand_in: bool = False
+    in_server: bool = False  # some of its runs were made there
 
 
 @dataclass(frozen=True, slots=True)

@@ -230,6 +230,10 @@ class Warn(Enum):
         "afresh: sudo sysctl vm.drop_caches=3"
     )
     BENCH_LACKS_FLAGS = "llama-bench has no {flags}: left out."
+    MEASURED_IN_SERVER = (
+        "{label} was measured in llama-server, since the bench tool needs more memory than is "
+        "left. It read real text and sampled its answers, which a bench tool does not."
+    )
     MICRO_BATCH_CLAMPED = (
         "-ub {ubatch} is measured as -ub {measured}: a micro-batch is no longer than -b or the "
         "prompt."

@@ -17,8 +17,9 @@ def load_seconds(size_bytes: int) -> float:
 
 
 def run_seconds(seconds: Seconds, probes: Sequence[Probe], repetitions: int = 1) -> float:
-    """Without loading. Each depth is filled once, and each prompt is run once more to warm up."""
-    filling = sum(seconds(Probe("pp", depth)) for depth in {p.depth for p in probes} if depth)
+    """Without loading. Each user fills each depth once, and each prompt runs once to warm up."""
+    users = {p.depth: p.sequences for p in sorted(probes, key=lambda p: p.sequences) if p.depth}
+    filling = sum(count * seconds(Probe("pp", depth)) for depth, count in users.items())
     warming = sum(seconds(replace(p, depth=0)) for p in probes if p.test == "pp")
     return filling + warming + repetitions * sum(map(seconds, probes))
 

@@ -19,13 +19,22 @@ def lock_path() -> Path:
     return Path(os.environ.get("LLAMAPLAN_LOCK") or default)
 
 
+def scratch_folder() -> Path | None:
+    """Only while someone holds the lock."""
+    return _scratch_path() if _scratch_path().is_dir() else None
+
+
+def _scratch_path() -> Path:
+    return cache_folder() / "scratch"
+
+
 @contextmanager
 def exclusive_scratch(progress: Progress) -> Iterator[Path]:
     """The system frees the lock when its holder dies; the next holder clears what it left."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(lock_path(), mode=0o666)
-    scratch = cache_folder() / "scratch"
+    scratch = _scratch_path()
     try:
         try:
             lock.acquire(timeout=0)

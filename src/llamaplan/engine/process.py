@@ -17,6 +17,7 @@ from llamaplan.domain import EngineError
 from llamaplan.engine.transcript import Transcript, tail
 
 MAX_OUTPUT_BYTES = 256 * 2**20
+HIDDEN_VARIABLES = ("LLAMA_ARG_", KEY_VARIABLE)  # how their names start
 _POLL_S = 0.2
 # Leads the child's process group. Its input closes when we end, even by SIGKILL.
 _WATCHDOG = "import os; os.read(0, 1); os.killpg(0, 9)"
@@ -62,8 +63,7 @@ class Child:
 
 def engine_environment(variables: Iterable[tuple[str, str]] = ()) -> dict[str, str]:
     """Ours, less the hidden flags that llama-server would read and llama-bench would not."""
-    hidden = ("LLAMA_ARG_", KEY_VARIABLE)
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(hidden)}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(HIDDEN_VARIABLES)}
     return inherited | {"GGML_NO_BACKTRACE": "1"} | dict(variables)
 
 

@@ -1,11 +1,12 @@
 """The one way in which tuning, sweeps and rehearsals reach an engine."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from llamaplan.cost import Layout, express, resolve
+from llamaplan.cost import Layout, express, memory_of, resolve
 from llamaplan.cost.placement.resolve import is_placed_by_fit
 from llamaplan.cost.setup import Setup
 from llamaplan.domain import Model, Probe, Run, Settings
@@ -13,6 +14,9 @@ from llamaplan.engine.families import tools_of
 from llamaplan.engine.jobs import EngineJob
 from llamaplan.engine.sample_text import sample_text
 from llamaplan.engine.server import check_in_server
+from llamaplan.engine.server_bench import larger_in_bench, measure_in_server, needs_server
+
+_log = logging.getLogger(__name__)
 
 
 class Runner(Protocol):
@@ -39,7 +43,16 @@ class EngineRunner:
             settings = replace(settings, threads=layout.threads, batch_threads=layout.batch_threads)
         settings = replace(settings, flash_attention=layout.flash)
         job = self._job(layout, settings, limit_s)
-        return tools_of(job.build).measure(job, probes, repetitions)
+        spent_s = 0.0
+        if not needs_server(layout, probes):
+            run = tools_of(job.build).measure(job, probes, repetitions)
+            if run.outcome != "out_of_memory" or not larger_in_bench(layout, probes):
+                return run
+            spent_s = run.seconds
+        _log.info("Measuring in llama-server: %s", ", ".join(probe.label for probe in probes))
+        job = replace(job, limit_s=limit_s - spent_s)
+        run = measure_in_server(job, layout, probes, repetitions, self.text or sample_text())
+        return replace(run, seconds=spent_s + run.seconds)
 
     def verify(self, layout: Layout, prompt_tokens: int, limit_s: float) -> Run:
         job = self._job(layout, layout.settings, limit_s)
@@ -48,12 +61,27 @@ class EngineRunner:
     def resolve(self, setup: Setup, settings: Settings) -> Layout:
         """As `cost.resolve`, but where --fit decides, the engine itself is asked."""
         layout, build = resolve(setup, settings), setup.build
-        if is_placed_by_fit(layout) and layout.placement.sites:
-            fitted = tools_of(build).fitted_settings(build, self.files[setup.model], settings)
-            if fitted is not None:
-                return Layout(setup, settings, resolve(setup, fitted).placement)
-        return layout
+        if not (is_placed_by_fit(layout) and layout.placement.sites):
+            return layout
+        margins_mib = _dry_run_margins_mib(layout)
+        if min(margins_mib) < 0:  # no margin makes up for the tool's logits, so ours is nearer
+            return layout
+        asked = replace(settings, fit_margin_mib=margins_mib)
+        fitted = tools_of(build).fitted_settings(build, self.files[setup.model], asked)
+        return Layout(setup, settings, resolve(setup, fitted).placement) if fitted else layout
 
     def _job(self, layout: Layout, settings: Settings, limit_s: float) -> EngineJob:
         path = self.files[layout.setup.model]
         return EngineJob(layout.setup.build, path, settings, limit_s, layout.placement.sites)
+
+
+def _dry_run_margins_mib(layout: Layout) -> tuple[int, ...]:
+    """With these the dry run's --fit leaves what the server's would, though it sizes as a bench."""
+    margins_mib = layout.settings.fit_margin_mib
+    if not layout.traits.has("caps_logits"):
+        return margins_mib
+    rows = zip(memory_of(layout.as_bench()).gpus, memory_of(layout).gpus, strict=True)
+    return tuple(
+        margins_mib[min(gpu, len(margins_mib) - 1)] - round(bench.needed_mib - server.needed_mib)
+        for gpu, (bench, server) in enumerate(rows)
+    )

@@ -2,7 +2,7 @@
 
 import json
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -63,12 +63,12 @@ def ask(port: int, route: str, body: object = None, limit_s: float = 5) -> Any:
 
 @contextmanager
 def serving(
-    build: Build, path: Path, settings: Settings, limit_s: float
+    build: Build, path: Path, settings: Settings, limit_s: float, own_flags: Sequence[str] = ()
 ) -> Iterator[tuple[Child, int]]:
     """The server and its port, once it is healthy."""
     for tries_left in reversed(range(_PORT_TRIES)):
         port = free_port()
-        flags = private_server_flags(settings, build, port)
+        flags = [*own_flags, *private_server_flags(settings, build, port)]
         command: list[str | Path] = [*tool(build, "llama-server"), "-m", path, *flags]
         # It runs where we do, since the user's flags may name files by relative paths.
         folder = Path.cwd() if settings.extra or settings.mmproj or settings.draft_model else None
@@ -96,13 +96,20 @@ def _is_healthy(port: int) -> bool:
 
 def check_in_server(job: EngineJob, text: str, prompt_tokens: int) -> Run:
     """Load at the full context and answer a long prompt. A healthy server proves neither."""
+    return run_in_server(job, lambda port: _converse(port, text, prompt_tokens, job.limit_s))
+
+
+def run_in_server(
+    job: EngineJob, converse: Callable[[int], tuple[Point, ...]], own_flags: Sequence[str] = ()
+) -> Run:
+    """`converse` is given the port. What it raises becomes the run's failure."""
     watch = PeakWatch(job.sites)
     try:
         with (
             ThreadPoolExecutor(1) as pool,
-            serving(job.build, job.path, job.settings, job.limit_s) as (child, port),
+            serving(job.build, job.path, job.settings, job.limit_s, own_flags) as (child, port),
         ):
-            answer = pool.submit(_converse, port, text, prompt_tokens, job.limit_s)
+            answer = pool.submit(converse, port)
             in_time = child.wait(job.limit_s, lambda running: watch(running) or answer.done())
             if answer.done() and answer.exception() is None:
                 return Run("ok", answer.result(), child.seconds, peak_mib=watch.peak_mib)
@@ -112,7 +119,7 @@ def check_in_server(job: EngineJob, text: str, prompt_tokens: int) -> Run:
             cause = diagnosis(done)
             if cause.outcome == "bad_output" and answer.done():
                 cause = replace(cause, message=_described(answer.exception()))
-            return failure(done, cause)
+            return replace(failure(done, cause), peak_mib=watch.peak_mib)
     except ServerError as error:
         return error.run
 

@@ -6,6 +6,7 @@ from llamaplan.basics.sizes import GIB
 from llamaplan.basics.text import printable
 from llamaplan.domain import Probe, Test
 from llamaplan.domain.tokens import MAX_TOKENS
+from llamaplan.domain.workload import MAX_USERS
 
 _MAX_TPS = 1e6
 _MAX_CELL_CHARACTERS = 60
@@ -13,7 +14,7 @@ _MAX_CELL_CHARACTERS = 60
 _PLUS_MINUS = re.compile(
     r" *(?:(?:[^\x00-\x7f]|\?){1,6}|\+ ?/? ?-|&plusmn;|&#177;|\\pm) *|(?<=[.,]\d\d) +(?=\d)"
 )
-_LABEL = re.compile(r"(pp|tg)(\d{1,9})(?:@(?:d|pp)(\d{1,9}))?")
+_LABEL = re.compile(r"(pp|tg)(\d{1,9})(?:@(?:d|pp)(\d{1,9}))?(?:,(\d{1,9})users)?")
 _SIZE_UNITS = {"gib": GIB, "mib": 2**20, "gb": 1e9, "g": GIB, "b": 1, "": 1}
 _PARAMETER_UNITS = {"t": 1e12, "b": 1e9, "m": 1e6, "": 1}
 BOTH_PHASES = "it times prompt and generation as one rate; measure them apart"
@@ -71,20 +72,23 @@ def spread(cell: str, decimal_mark: str) -> float | None:
     return None if cell.lower().lstrip("-") in ("", "nan") else number(cell, decimal_mark)
 
 
-def checked_probe(test: Test, tokens: int, depth: int) -> Probe:
+def checked_probe(test: Test, tokens: int, depth: int, sequences: int = 1) -> Probe:
     if not (0 < tokens <= MAX_TOKENS and 0 <= depth <= MAX_TOKENS):
         raise Unreadable(f"{tokens} tokens at depth {depth} is not a possible test")
-    return Probe(test, tokens, depth)
+    if not 0 < sequences <= MAX_USERS:
+        raise Unreadable(f"{sequences} sequences at once are not from 1 to {MAX_USERS}")
+    return Probe(test, tokens, depth, sequences)
 
 
 def labelled_probe(cell: str) -> Probe:
-    """`pp 512`, `tg128 @ d4096`, or ik's `tg128@pp4096`."""
+    """`pp 512`, `tg128 @ d4096`, ik's `tg128@pp4096`, or our `tg128, 4 users`."""
     label = cell.lower().replace(" ", "")
     if re.match(r"pp\d+\+tg\d", label):
         raise Unreadable(BOTH_PHASES)
     if not (match := _LABEL.fullmatch(label)):
         raise Unreadable(f"{quoted(cell)} is not a test such as pp512 or tg128 @ d4096")
-    return checked_probe("pp" if match[1] == "pp" else "tg", int(match[2]), int(match[3] or 0))
+    test: Test = "pp" if match[1] == "pp" else "tg"
+    return checked_probe(test, int(match[2]), int(match[3] or 0), int(match[4] or 1))
 
 
 def size_gib(cell: str) -> float | None:

@@ -16,6 +16,7 @@ def keyed_points(measurement: Measurement) -> dict[str, Point]:
     settings = replace(
         s,
         context=None,
+        slots=1,  # batched-bench's follow from the rows that were pasted
         gpu_layers=None if means_all else s.gpu_layers,
         flash_attention=s.flash_attention is not False,
     )
@@ -25,5 +26,6 @@ def keyed_points(measurement: Measurement) -> dict[str, Point]:
     return {digest(shared, point.probe, f"{point.tps:.2f}"): point for point in points}
 
 
-def _order(point: Point) -> tuple[int, str, int, float]:
-    return point.probe.depth, point.probe.test, point.probe.tokens, point.tps
+def _order(point: Point) -> tuple[int, str, int, int, float]:
+    probe = point.probe
+    return probe.depth, probe.test, probe.tokens, probe.sequences, point.tps

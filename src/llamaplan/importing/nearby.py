@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from llamaplan.dialects.echo import COLUMNS
 from llamaplan.dialects.signs import family_of_log_line
+from llamaplan.importing.batched import logged_flags
 from llamaplan.importing.commands import PastedCommand
 from llamaplan.importing.found import Hardware, StatedBuild
 from llamaplan.importing.names import labelled_build, stated_build
@@ -50,6 +51,7 @@ class NearbyFacts:
     logged_settings: tuple[tuple[str, str], ...] = ()
     loads_draft: bool = False
     was_fitted: bool = False
+    batched_flags: tuple[str, ...] = ()  # -pps and -tgs, where batched-bench's header shows them
 
     def under(self, command: PastedCommand) -> "NearbyFacts":
         """A new command starts a new process, so the last one's log no longer holds."""
@@ -107,6 +109,8 @@ def with_log_line(old: NearbyFacts, line: str) -> NearbyFacts:
         return replace(old, hardware=replace(old.hardware, cpu_info=cpu[1]))
     if family := family_of_log_line(line):
         old = replace(old, logged_build=replace(old.logged_build, family=family))
+    if "is_pp_shared" in line:
+        old = replace(old, batched_flags=logged_flags(line))
     settings = {} if old.loads_draft else _logged_settings(line)
     if not settings:
         return old

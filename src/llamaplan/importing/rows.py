@@ -1,4 +1,4 @@
-"""One row of llama-bench or sweep-bench, from cells by column name, whatever held them."""
+"""One row of a bench tool, from cells by column name, whatever held them."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -9,14 +9,15 @@ from llamaplan.dialects.echo import COLUMNS
 from llamaplan.dialects.signs import family_of_result
 from llamaplan.domain import Point, Probe
 from llamaplan.importing import cells
+from llamaplan.importing.batched import batched_points
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.columns import Echo, echoed_settings
 from llamaplan.importing.found import Hardware, StatedBuild, StatedModel
 from llamaplan.importing.limits import MAX_SAMPLES
 from llamaplan.importing.names import stated_build
 
-_SAME_COLUMNS = {"s_pp_t/s": "speed_pp", "s_tg_t/s": "speed_tg"}
-_READ_COLUMNS = ("model", "size", "params", "backend", "test", "t/s")
+_SAME_COLUMNS = {"s_pp_t/s": "speed_pp", "s_tg_t/s": "speed_tg", "b": "pl", "t_pp_s": "t_pp"}
+_READ_COLUMNS = ("model", "size", "params", "backend", "test", "t/s", "t/s_in_all")
 _OLD_BACKEND_COLUMNS = ("cuda", "metal", "vulkan", "sycl", "opencl", "kompute")
 _TRUE_CELLS = ("1", "true")
 
@@ -40,8 +41,11 @@ def column_name(title: str) -> str:
 
 def tool_of(names: Collection[str]) -> Tool | None:
     """The tool whose results have these columns."""
-    if all(name in names for name in ("pp", "tg", "n_kv", "speed_pp", "speed_tg")):
-        return "sweep-bench"
+    if all(name in names for name in ("pp", "tg", "speed_pp", "speed_tg")):
+        if "pl" in names or "s_t/s" in names:
+            return "batched-bench"
+        if "n_kv" in names:
+            return "sweep-bench"
     has_test = "test" in names or ("n_prompt" in names and "n_gen" in names)
     return "bench" if has_test and ("t/s" in names or "avg_ts" in names) else None
 
@@ -52,6 +56,8 @@ def read_row(line: int, record: Mapping[str, str], decimal_mark: str = ".") -> R
         raise Unreadable("the record lacks its test's lengths or its speed")
     if tool == "bench":
         return _bench_row(line, record, decimal_mark)
+    if tool == "batched-bench":
+        return Row(line, batched_points(record, decimal_mark), echoed_settings(record))
     depth = cells.count(record["n_kv"])
     points = tuple(
         Point(

@@ -27,7 +27,9 @@ from llamaplan.importing.tables import (
 _FOOTER = re.compile(r"build: *([0-9a-f]{7,40}|unknown) \((\d{1,6})\)", re.IGNORECASE)
 _SPEED_MEMBER = re.compile(r'"(?:avg_ts|speed_pp|prompt_ms)" *:')
 _CUT_OFF = "the record is cut off"
-_NO_HEADER = "no header above it has the columns of llama-bench (test, t/s) or sweep-bench"
+_NO_HEADER = (
+    "no header above it has the columns of llama-bench (test, t/s), sweep-bench or batched-bench"
+)
 
 
 @dataclass(slots=True)

@@ -10,7 +10,8 @@ from llamaplan.basics.text import plain
 from llamaplan.dialects import Command, parse_flags
 from llamaplan.dialects.signs import family_of_result, family_of_tool
 from llamaplan.domain import Family, Probe
-from llamaplan.importing import limits
+from llamaplan.domain.measurement import has_users
+from llamaplan.importing import batched, limits
 from llamaplan.importing.cells import Unreadable, quoted
 from llamaplan.importing.columns import echoed_settings
 from llamaplan.importing.commands import PastedCommand
@@ -79,6 +80,9 @@ class _Assembly:
             return
         build = replace(build, family=command.family)
         files = self._files(block, command)
+        probes = {point.probe for row in rows for point in row.points}
+        if block.tool == "batched-bench":
+            rows = self._independent(rows, block, command)
         groups: dict[StatedSeries, list[Row]] = defaultdict(list)
         for row in rows:
             try:
@@ -94,16 +98,27 @@ class _Assembly:
             has_flags = bool(block.nearby.command or self.user_flags or row.is_full_record)
             own_build = replace(_first_known(row.build, build), family=build.family)
             hardware = self._hardware(block, row.hardware)
-            series = StatedSeries(
-                command.tool, model, own_build, hardware, settings, has_flags, (), ()
-            )
+            tool = block.tool if block.tool == "batched-bench" else command.tool
+            series = StatedSeries(tool, model, own_build, hardware, settings, has_flags, (), ())
             groups[series].append(row)
             limits.check_limit(len(groups), limits.MAX_SERIES, "different settings")
         for series, members in groups.items():
             if kept := self._unambiguous(members):
+                settings = series.settings
+                if block.tool == "batched-bench":
+                    settings = batched.as_allocated(settings, build.family, probes)
                 points = tuple(point for row in kept for point in row.points)
                 lines = tuple(row.line for row in kept for _ in row.points)
-                yield replace(series, points=points, lines=lines)
+                yield replace(series, settings=settings, points=points, lines=lines)
+
+    def _independent(self, rows: list[Row], block: ResultBlock, command: Command) -> list[Row]:
+        """Of batched-bench: the rows whose sequences ran as separate users' would."""
+        flags = {*block.nearby.batched_flags, *(flag for flag, _ in command.flags.tests)}
+        cause = batched.why_not_users(flags)
+        if cause is None:
+            return rows
+        self.skipped += [Skipped(row.line, cause) for row in rows if has_users(row.points)]
+        return [row for row in rows if not has_users(row.points)]
 
     def _request_rows(self, block: ResultBlock) -> Iterator[Row]:
         seen = set()  # a verbose log gives each request twice, in words and as JSON

@@ -20,7 +20,7 @@ _RULE_CELL = re.compile(r"\| ?:?---")
 _RESULT = re.compile(
     r"(?<![a-z0-9])(?:pp|tg) ?\d++(?: ?@ ?\w{1,12})?[\s|;,\"]++\d++[.,]\d", re.IGNORECASE
 )
-_NUMBERS_ONLY = re.compile(r"[\d.,]++(?:[\s|;]++[\d.,]++){6,8}")
+_NUMBERS_ONLY = re.compile(r"[\d.,]++(?:[\s|;]++[\d.,]++){6,9}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ def is_rule(line: str) -> bool:
 
 
 def holds_result(line: str) -> bool:
-    """A test's label beside a speed, or the numbers of a sweep-bench row."""
+    """A test's label beside a speed, or the numbers of a row of sweep-bench or batched-bench."""
     return bool(_RESULT.search(line) or _NUMBERS_ONLY.fullmatch(line.strip("| \t")))
 
 

@@ -8,13 +8,13 @@ from llamaplan.basics.sizes import GIB
 from llamaplan.basics.text import printable
 from llamaplan.dialects import environment, server_flags, shell_line
 from llamaplan.dialects.passthrough import without_private_parts
-from llamaplan.domain import Measurement, Model
+from llamaplan.domain import Measurement, Model, Point
 from llamaplan.machine import machine_as_report, machine_key, summary
 from llamaplan.report.json.results import Json
 
 _CSV_COLUMNS = (
     *("id", "created", "source", "outcome", "stand_in", "model", "size_gib", "machine", "engine"),
-    *("flags", "test", "n", "depth", "tps", "sd_tps"),
+    *("flags", "test", "n", "depth", "tps", "sd_tps", "users", "total_tps"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -41,12 +41,21 @@ def as_corpus_row(measurement: Measurement, model: Model, shape: str) -> Json:
         "file_gib": round(model.size_bytes / GIB, 3),
         "tensor_types": types if model.type_source == "header" else None,
         "flags": shell_line(flags_of(measurement)),
-        "points": [
-            {"test": p.probe.test, "n": p.probe.tokens, "depth": p.probe.depth, "tps": p.tps}
-            for p in measurement.run.points
-        ],
+        "points": [_corpus_point(point) for point in measurement.run.points],
         "note": "random weights" if measurement.stand_in else None,
     }
+
+
+def _corpus_point(point: Point) -> Json:
+    """The corpus gives the total of parallel sequences."""
+    probe = point.probe
+    row: Json = {
+        "test": probe.test,
+        "n": probe.tokens,
+        "depth": probe.depth,
+        "tps": point.total_tps,
+    }
+    return row | {"parallel": probe.sequences} if probe.sequences > 1 else row
 
 
 def as_csv(measurements: list[Measurement]) -> str:
@@ -62,9 +71,13 @@ def as_csv(measurements: list[Measurement]) -> str:
             shell_line(flags_of(m), variables),
         )
         points: list[tuple[object, ...]] = [
-            (p.probe.test, p.probe.tokens, p.probe.depth, p.tps, p.sd_tps) for p in m.run.points
+            (
+                *(p.probe.test, p.probe.tokens, p.probe.depth),
+                *(p.tps, p.sd_tps, p.probe.sequences, p.total_tps),
+            )
+            for p in m.run.points
         ]
-        for point in points or [("",) * 5]:
+        for point in points or [("",) * 7]:
             writer.writerow(map(_inert, (*shared, *point)))
     return text.getvalue()
 

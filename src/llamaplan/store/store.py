@@ -62,7 +62,10 @@ def _unpacked(body: bytes) -> Model:
 
 def _measurement(body: bytes) -> Measurement:
     measurement = decode(Measurement, body)
-    if not all(0 < p.tps < inf and p.probe.tokens > 0 for p in measurement.run.points):
+    if not all(
+        0 < p.tps < inf and min(p.probe.tokens, p.probe.sequences) > 0
+        for p in measurement.run.points
+    ):
         raise ValueError("no run has such a speed")
     return measurement
 

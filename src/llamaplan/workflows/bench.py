@@ -1,13 +1,15 @@
 """The experiments that people publish: quants, lengths, depths and grids of flags."""
 
+import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from statistics import mean
 
 from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.progress import Progress, Update, silent
+from llamaplan.basics.text import printable
 from llamaplan.cost import Layout, Setup, Timing, memory_of, resolve
 from llamaplan.dialects import split_words
 from llamaplan.dialects.render import bench_extras
@@ -25,7 +27,8 @@ from llamaplan.domain import (
     Sweep,
     Warn,
 )
-from llamaplan.domain.tokens import token_count, token_counts
+from llamaplan.domain.tokens import MAX_TOKENS, token_count, token_counts
+from llamaplan.domain.workload import MAX_USERS
 from llamaplan.engine import EngineRunner, exclusive_scratch, tools_of
 from llamaplan.engine.durations import load_seconds, run_seconds
 from llamaplan.workflows.results import kept, saving
@@ -54,13 +57,30 @@ class Experiment:
     depths: tuple[int, ...] = (0,)
     grid: Mapping[str, Sequence[str]] = field(default_factory=dict)  # {"-ub": ["512", "2048"]}
     repetitions: int = 3
-    context: int | None = None  # what --fit leaves room for
+    context: int | None = None  # what --fit leaves room for, for each user
+    users: tuple[int, ...] = (1,)  # that generate at once; prompts come one at a time
 
     def __post_init__(self) -> None:
         for name in ("prompts", "outputs", "depths", "context"):
             if (given := getattr(self, name)) is not None:
                 read = token_count if name == "context" else token_counts
                 object.__setattr__(self, name, read(given))
+        object.__setattr__(self, "users", parse_users(self.users))
+
+
+def parse_users(given: object) -> tuple[int, ...]:
+    """Numbers, or a text as on the command line: "1,2,4"."""
+    parts = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    text = ",".join(map(str, parts))
+    words = text.replace(",", " ").split()
+    if not words or not all(
+        re.fullmatch("[0-9]{1,3}", w) and 1 <= int(w) <= MAX_USERS for w in words
+    ):
+        raise InputError(
+            f"'{printable(text[:40])}' is not a list of users. "
+            f"Give whole numbers from 1 to {MAX_USERS}, as in 1,2,4."
+        )
+    return tuple(dict.fromkeys(map(int, words)))
 
 
 @dataclass
@@ -99,13 +119,12 @@ def bench(
     variants, warnings = _variants(first, flags, wanted, len(loaded))
     probes = _probes(wanted, max(settings.micro_batch for _, settings in variants))
     warnings += _clamp_warnings(variants, probes)
-    context = max(wanted.context or 0, *(probe.depth + probe.tokens for probe in probes))
     rates = predictor_for(first).rates
     pairs = [
         (
             f"{model.label} {label}".strip() if len(loaded) > 1 or not label else label,
             replace(first, model=model),
-            replace(settings, context=settings.context or context, slots=settings.slots or 1),
+            _with_room(settings, probes, wanted.context),
         )
         for model, (label, settings) in product(loaded, variants)
     ]
@@ -132,6 +151,7 @@ def bench(
             f"The benchmark failed ({cause}). Check the flags with `llamaplan predict`."
         )
     series = tuple(_series(entry, probes, stand_in) for entry in entries)
+    warnings += _server_warnings(entries)
     sweep = Sweep(
         first.machine, first.build, series, wanted.repetitions, tuple(dict.fromkeys(warnings))
     )
@@ -175,11 +195,40 @@ def _probes(wanted: Experiment, micro_batch: int) -> list[Probe]:
     prompts = (micro_batch,) if wanted.prompts is None else wanted.prompts
     lengths = [
         *(Probe("pp", n) for n in prompts if n),
-        *(Probe("tg", n) for n in wanted.outputs if n),
+        *(Probe("tg", n, sequences=users) for n in wanted.outputs if n for users in wanted.users),
     ]
+    if max(wanted.users) > 1 and not any(wanted.outputs):
+        raise InputError("--users measures generation. Give --output a length above 0.")
     if not lengths or not wanted.depths:
         raise InputError("There is nothing to measure. Give --prompt or --output a length above 0.")
     return list(dict.fromkeys(replace(p, depth=depth) for depth in wanted.depths for p in lengths))
+
+
+def _with_room(settings: Settings, probes: list[Probe], user_context: int | None) -> Settings:
+    """A slot for each user, and the context of them all, unless the flags say otherwise."""
+    users = max(probe.sequences for probe in probes)
+    if settings.slots and settings.slots < users:
+        raise InputError(f"-np {settings.slots} is too few slots for {users} users. Drop -np.")
+    slots = settings.slots or users
+    cells = max(user_context or 0, *(probe.depth + probe.tokens for probe in probes))
+    context = cells * slots if users > 1 else cells
+    if users > 1 and context > MAX_TOKENS:
+        raise InputError(
+            f"{slots} slots of {cells:,} tokens are over the limit of {MAX_TOKENS:,} tokens. "
+            "Give fewer users, or a smaller context or depth."
+        )
+    return replace(settings, context=settings.context or context, slots=slots)
+
+
+def _server_warnings(entries: list[_SeriesRuns]) -> list[CodedWarning]:
+    """Several users are always measured in the server, as the views say."""
+    labels = [
+        entry.label
+        for entry in entries
+        for run in entry.runs
+        if run.in_server and run.ok and all(point.probe.sequences == 1 for point in run.points)
+    ]
+    return [Warn.MEASURED_IN_SERVER(label=label) for label in labels]
 
 
 def _clamp_warnings(
@@ -204,7 +253,8 @@ def _run_in_turns(
     rounds, each = (repetitions, 1) if len(entries) > 1 else (1, repetitions)
     depths = list(dict.fromkeys(probe.depth for probe in probes))
     groups = [[p for p in probes if p.depth == depth] for depth in depths]
-    if tools_of(entries[0].layout.setup.build).SWEEPS_DEPTHS:
+    is_one_user = all(probe.sequences == 1 for probe in probes)
+    if is_one_user and tools_of(entries[0].layout.setup.build).SWEEPS_DEPTHS:
         groups = [probes]
     turns = [
         (
@@ -257,4 +307,5 @@ def _series(entry: _SeriesRuns, probes: list[Probe], stand_in: bool) -> Series:
         last.message,
         tuple(peaks.items()),
         stand_in,
+        in_server=any(run.in_server for run in entry.runs),
     )

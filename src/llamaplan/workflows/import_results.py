@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import compress
 from pathlib import Path
 
 from llamaplan.basics.text import printable, read_text
@@ -22,6 +23,7 @@ from llamaplan.domain import (
     Settings,
 )
 from llamaplan.importing import MAX_IMPORT_BYTES, Reading, Skipped, StatedSeries, read_results
+from llamaplan.importing.batched import ONE_TOKEN
 from llamaplan.importing.builds import choose_build, has_version
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.identity import keyed_points
@@ -115,6 +117,9 @@ class _Import:
                 cause = str(error).removesuffix(".")
                 self.skipped += [Skipped(line, cause) for line in series.lines]
                 continue
+            points = self._usable_points(series, model, build)
+            if not points:
+                continue
             self.notes += [note] if note else []
             if not has_version(build):
                 is_numbered = traits_of(build).has_build_numbers
@@ -122,8 +127,18 @@ class _Import:
                 self.missing.append(Missing("the engine's version; the newest is assumed", option))
             if not series.has_flags:
                 self.missing.append(Missing("the command; defaults fill its gaps", "-- FLAGS"))
-            run = Run("ok", series.points)
+            run = Run("ok", points)
             yield Measurement(ModelInfo.of(model), machine, build, settings, run, "import"), model
+
+    def _usable_points(self, series: StatedSeries, model: Model, build: Build) -> tuple[Point, ...]:
+        repeats = series.tool == "batched-bench" and traits_of(build).batched_bench_repeats_a_token
+        if not (repeats and model.expert_count):
+            return series.points
+        # One token at a time reads as many experts as any other would.
+        is_fair = [p.probe.test == "tg" and p.probe.sequences == 1 for p in series.points]
+        lines = zip(series.lines, is_fair, strict=True)
+        self.skipped += [Skipped(line, ONE_TOKEN) for line, fair in lines if not fair]
+        return tuple(compress(series.points, is_fair))
 
     def _model_choice(self, series: StatedSeries) -> ModelChoice:
         name = self.model or series.model.spec
@@ -218,8 +233,8 @@ def _store(
 def _why_nothing(skipped: tuple[Skipped, ...]) -> str:
     if not skipped:
         return (
-            "The text holds no results. Give llama-bench's or sweep-bench's output with its "
-            "header, or llama-server's log or timings."
+            "The text holds no results. Give the output of llama-bench, sweep-bench or "
+            "batched-bench with its header, or llama-server's log or timings."
         )
     first_lines = {row.cause: row.line for row in reversed(skipped)}
     causes = sorted((line, cause) for cause, line in first_lines.items())[:3]

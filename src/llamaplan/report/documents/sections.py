@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from llamaplan.dialects import shell_line
 from llamaplan.domain import Point, Prediction, Rate, Request
+from llamaplan.domain.measurement import has_users
 from llamaplan.domain.warnings import beside_verdict
 from llamaplan.report.documents.blocks import Block, Code, Fact, Facts, Heading, Mark, Table
 from llamaplan.report.json.results import command_line
@@ -29,7 +30,12 @@ def measured(point: Point) -> str:
 
 
 def measured_table(points: Iterable[Point]) -> Table:
-    return Table(("test", "t/s"), tuple((p.probe.label, measured(p)) for p in points))
+    """`import` reads it back, taking t/s for one user's."""
+    listed = list(points)
+    if not has_users(listed):
+        return Table(("test", "t/s"), tuple((p.probe.label, measured(p)) for p in listed))
+    rows = tuple((p.probe.label, measured(p), f"{p.total_tps:.2f}") for p in listed)
+    return Table(("test", "t/s", "t/s in all"), rows)
 
 
 def measured_mark(series: str, point: Point) -> Mark:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from llamaplan.basics.text import counted
 from llamaplan.dialects import environment, shell_line
 from llamaplan.domain import Point, Series, Sweep
+from llamaplan.domain.measurement import has_users
 from llamaplan.report.documents import sections
 from llamaplan.report.documents.blocks import (
     Block,
@@ -53,32 +55,49 @@ def _named(result: Sweep) -> list[tuple[str, Series]]:
 
 
 def _lead(result: Sweep) -> str:
-    points = [point for series in result.series for point in series.points]
+    points = [point for point in _points(result) if point.probe.sequences == 1]
     ranges = [
         f"{name.lower()} at {_span(of_test)} t/s"
         for test, name in sections.TEST_NAMES.items()
-        if (of_test := [point for point in points if point.probe.test == test])
+        if (of_test := [point.tps for point in points if point.probe.test == test])
     ]
+    for users in sorted({point.probe.sequences for point in _points(result)} - {1}):
+        own = [point for point in _points(result) if point.probe.sequences == users]
+        each, total = _span([p.tps for p in own]), _span([p.total_tps for p in own])
+        ranges.append(f"{users} users at {each} t/s each ({total} in all)")
     return f"Measured: {', '.join(ranges)}." if ranges else "No run finished."
 
 
-def _span(points: list[Point]) -> str:
-    speeds = [point.tps for point in points]
+def _points(result: Sweep) -> list[Point]:
+    return [point for series in result.series for point in series.points]
+
+
+def _span(speeds: list[float]) -> str:
     return " to ".join(dict.fromkeys((speed(min(speeds)), speed(max(speeds)))))
 
 
 def _charts(result: Sweep) -> Iterator[Block]:
-    marks: dict[tuple[str, int], list[Mark]] = defaultdict(list)
+    marks: dict[tuple[tuple[str, int], str], list[Mark]] = defaultdict(list)
     for name, series in _named(result):
         for point in series.points:
-            marks[point.probe.test, point.probe.tokens].append(sections.measured_mark(name, point))
+            probe, mark = point.probe, sections.measured_mark(name, point)
+            title = f"{sections.TEST_NAMES[probe.test]}, {probe.test}{probe.tokens}"
+            order = probe.test, probe.tokens
+            if probe.test == "pp" or not has_users(_points(result)):
+                marks[order, title].append(mark)
+                continue
+            users = probe.sequences
+            each = replace(mark, series=f"{counted(users, 'user')}, {name}")
+            total = replace(each, y=each.y * users, low=each.low * users, high=each.high * users)
+            marks[order, f"{title}, each user"].append(each)
+            marks[order, f"{title}, in all"].append(total)
     charts = tuple(
         Chart(
             "lines" if len({mark.x for mark in members}) > 1 else "bars",
-            f"{sections.TEST_NAMES[test]}, {test}{tokens} (measured)",
+            f"{title} (measured)",
             tuple(members),
         )
-        for (test, tokens), members in sorted(marks.items())
+        for (_, title), members in sorted(marks.items())
     )
     if charts:
         yield Charts(charts, "Spreads are one standard deviation either way.")
@@ -95,6 +114,9 @@ def _all_series(result: Sweep, files: ModelFiles) -> Iterator[Block]:
         yield Code(shell_line(series.command, variables, result.machine.command_shell))
         if series.points:
             yield sections.measured_table(series.points)
+        if series.in_server:
+            each = " t/s is one user's speed." if has_users(series.points) else ""
+            yield Paragraph(f"Measured in llama-server, on real text.{each}")
         if series.outcome != "ok":
             yield Paragraph(f"Failed ({series.outcome.replace('_', ' ')}). {series.message}")
         if series.peak_mib:
@@ -110,5 +132,6 @@ def _not_measured(result: Sweep) -> Iterator[str]:
     if not all(series.peak_mib for series in result.series):
         yield "Peak memory, where none is given."
     yield "Whether these commands fit in the server at their full context."
-    yield sections.RANDOM_TOKENS
-    yield sections.NO_QUALITY
+    if not all(series.in_server for series in result.series):
+        yield sections.RANDOM_TOKENS
+    yield "The quality of the answers." if has_users(_points(result)) else sections.NO_QUALITY

@@ -167,6 +167,7 @@ def _sweep(result: Sweep) -> Json:
                 "outcome": series.outcome,
                 "message": series.message,
                 "stand_in": series.stand_in,
+                "in_server": series.in_server,
                 "peak_mib": dict(series.peak_mib),
                 "points": [point_json(point) for point in series.points],
             }

@@ -5,9 +5,10 @@ from rich.console import Group, RenderableType
 from llamaplan.basics.sizes import GIB
 from llamaplan.basics.text import counted
 from llamaplan.domain import Series, Sweep
+from llamaplan.domain.measurement import has_users
 from llamaplan.machine import summary
 from llamaplan.planning.advice import machine_warnings
-from llamaplan.report.terminal.layout import BLANK, bullets, doubts, line, section, table
+from llamaplan.report.terminal.layout import BLANK, bullets, doubts, line, section, speed, table
 from llamaplan.report.terminal.tuning_view import with_spread
 
 
@@ -18,11 +19,13 @@ def sweep_view(result: Sweep) -> RenderableType:
         for series in result.series
         if series.outcome != "ok"
     ]
+    where = " in llama-server" if all(series.in_server for series in result.series) else ""
     first = result.series[0]
     is_depth_sweep = len(result.series) == 1 and _is_depth_sweep(first)
     return Group(
         line(
-            f"Measured{stand_in}: mean ± sd of {counted(result.repetitions, 'repetition')}", "bold"
+            f"Measured{where}{stand_in}: mean ± sd of {counted(result.repetitions, 'repetition')}",
+            "bold",
         ),
         doubts(machine_warnings(result.machine)),
         line(f"{result.build.label} on {summary(result.machine)}", "dim"),
@@ -33,6 +36,8 @@ def sweep_view(result: Sweep) -> RenderableType:
 
 def _is_depth_sweep(series: Series) -> bool:
     lengths = {(point.probe.test, point.probe.tokens) for point in series.points}
+    if has_users(series.points):
+        return False
     return len(series.points) > 2 and sorted(test for test, _ in lengths) == ["pp", "tg"]
 
 
@@ -52,11 +57,14 @@ def _by_depth(series: Series) -> RenderableType:
 
 def _by_series(result: Sweep) -> RenderableType:
     firsts = {point.probe: point.tps for point in result.series[0].points}
+    shows_total = any(has_users(series.points) for series in result.series)
     rows = []
     for series in result.series:
         for index, point in enumerate(series.points):
             is_compared = series is not result.series[0] and point.probe in firsts
             difference = f"{point.tps / firsts[point.probe] - 1:+.1%}" if is_compared else ""
             head = ("", "") if index else (series.label, f"{series.model.size_bytes / GIB:.2f}")
-            rows.append((*head, point.probe.label, with_spread(point), difference))
-    return table(("", "GiB", "test", "t/s", "vs first" if len(result.series) > 1 else ""), rows)
+            total = [speed(point.total_tps)] if shows_total else []
+            rows.append((*head, point.probe.label, with_spread(point), *total, difference))
+    speeds = ("t/s each", "t/s in all") if shows_total else ("t/s",)
+    return table(("", "GiB", "test", *speeds, "vs first" if len(result.series) > 1 else ""), rows)

@@ -1,0 +1,141 @@
+"""Probes timed in llama-server: for several users, and for plans that no bench tool can load."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import mean
+
+from llamaplan.basics.sizes import round_up
+from llamaplan.cost import Layout, memory_of
+from llamaplan.dialects import flags_where
+from llamaplan.dialects.render import bench_extras, without_server_settings
+from llamaplan.dialects.traits import accepts
+from llamaplan.domain import DeviceMemory, Point, Probe, Run
+from llamaplan.engine.conversations import Conversations, cells_for
+from llamaplan.engine.exclusive import scratch_folder
+from llamaplan.engine.jobs import EngineJob
+from llamaplan.engine.process import HIDDEN_VARIABLES
+from llamaplan.engine.server import run_in_server
+
+_LEAST_SPARE_MIB = 128  # about the error of a predicted compute buffer
+_LEAST_EXCESS_MIB = 16  # less than this does not decide whether a model loads
+_CELL_STEP = 256
+_WARM_UP_OUTPUT_TOKENS = 2
+
+
+def needs_server(layout: Layout, probes: Sequence[Probe]) -> bool:
+    """A bench tool runs one sequence, and may lack room where the server has it."""
+    if any(probe.sequences > 1 for probe in probes):
+        return True
+    return any(row.spare_mib < _LEAST_SPARE_MIB for row in larger_in_bench(layout, probes))
+
+
+def larger_in_bench(layout: Layout, probes: Sequence[Probe]) -> list[DeviceMemory]:
+    """The devices of which a bench tool takes more than the server, as the tool fills them."""
+    served = _served(layout, probes)
+    cells = max(probe.depth + probe.tokens for probe in probes)
+    bench = _with_context(served, cells).as_bench()
+    return [
+        row
+        for row, served_row in zip(memory_of(bench).rows, memory_of(served).rows, strict=True)
+        if row.needed_mib - served_row.needed_mib > _LEAST_EXCESS_MIB
+    ]
+
+
+def measure_in_server(
+    job: EngineJob, layout: Layout, probes: Sequence[Probe], repetitions: int, text: str
+) -> Run:
+    """The job's settings must hold the layout's placement, explicitly."""
+    explicit = replace(layout, settings=job.settings)
+    points: dict[Probe, Point] = {}
+    seconds, peaks_mib = 0.0, dict[str, float]()
+    for own, group in _starts(explicit, probes):
+        left = replace(job, settings=own.settings, limit_s=job.limit_s - seconds)
+        run = _time_in_one_server(left, own, group, repetitions, text)
+        seconds += run.seconds
+        peaks_mib |= {name: max(mib, peaks_mib.get(name, 0.0)) for name, mib in run.peak_mib}
+        points |= {point.probe: point for point in run.points}
+        if not run.ok:
+            break
+    ordered = tuple(points[probe] for probe in probes) if run.ok else ()
+    peak_mib = tuple(peaks_mib.items())
+    return replace(run, points=ordered, seconds=seconds, peak_mib=peak_mib, in_server=True)
+
+
+def _starts(layout: Layout, probes: Sequence[Probe]) -> list[tuple[Layout, list[Probe]]]:
+    """Without checkpoints, a server reads a conversation again for as long as it is within the
+    model's window, unless the window's cache is a full one. So short ones get their own server."""
+    window = layout.setup.model.window_tokens if layout.traits.shortens_window_cache else 0
+    short = [probe for probe in probes if 0 < probe.depth <= window + 1]
+    others = [probe for probe in probes if probe not in short]
+    if not window or layout.settings.full_window_cache:
+        return [(_served(layout, probes), list(probes))]
+    full = replace(layout, settings=replace(layout.settings, full_window_cache=True))
+    return [
+        (_served(own, group), group) for own, group in ((layout, others), (full, short)) if group
+    ]
+
+
+def _served(layout: Layout, probes: Sequence[Probe]) -> Layout:
+    """As a bench tool runs it: without drafts, and with no more context than the probes fill."""
+    build, asked = layout.setup.build, layout.settings
+    slots = max(probe.sequences for probe in probes)
+    context = slots * round_up(max(map(cells_for, probes)), _CELL_STEP)
+    is_shared = layout.traits.has_cache_per_slot and layout.streams < layout.slots
+    # In a shared window's cache, one user pushes out the token that the server needs of another.
+    shares_cache = is_shared and not layout.setup.model.window_tokens
+    left_out = bench_extras(asked, build)[1]
+    settings = replace(
+        without_server_settings(asked),
+        slots=slots,
+        unified_kv=True if shares_cache and slots > 1 and accepts(build, "-kvu") else None,
+        prompt_cache_mib=0,  # it would move idle conversations out of their slots
+        checkpoints=0,  # they cut a prompt into pieces
+        extra=flags_where(asked.extra, lambda flag: flag not in left_out),
+        environment=tuple(v for v in asked.environment if not v[0].startswith(HIDDEN_VARIABLES)),
+    )
+    alone = replace(layout.setup, draft=None, projector_mib=0.0, is_bench=False)
+    return _with_context(Layout(alone, settings, layout.placement), context)
+
+
+def _with_context(layout: Layout, context: int) -> Layout:
+    settings = replace(layout.settings, context=context)
+    return Layout(layout.setup, settings, replace(layout.placement, context=context))
+
+
+def _time_in_one_server(
+    job: EngineJob, layout: Layout, probes: Sequence[Probe], repetitions: int, text: str
+) -> Run:
+    # A recurrent state cannot go back to a depth, so it is saved there. A saved window is of no
+    # use: the server finds it one token short, and reads everything again.
+    model = layout.setup.model
+    saves_states = any(layer.state_elements for layer in model.layers) and not model.window_tokens
+
+    def time_all(port: int) -> tuple[Point, ...]:
+        users = Conversations(
+            port,
+            text,
+            users=layout.slots,
+            cells=max(map(cells_for, probes)),
+            batch_tokens=job.settings.batch,
+            limit_s=job.limit_s,
+            saves_states=saves_states,
+        )
+        for probe in dict.fromkeys(map(_warm_up, probes)):
+            users.tokens_a_second(probe)
+        # Fewer users go first, since an idle slot's cells slow the others in a shared cache.
+        ordered = sorted(set(probes), key=lambda p: (p.sequences, p.depth, p.test, p.tokens))
+        samples = {p: tuple(users.tokens_a_second(p) for _ in range(repetitions)) for p in ordered}
+        return tuple(Point(probe, mean(own), own) for probe, own in samples.items())
+
+    if not saves_states:
+        return run_in_server(job, time_all)
+    with tempfile.TemporaryDirectory(
+        prefix="llamaplan-", dir=scratch_folder(), ignore_cleanup_errors=True
+    ) as folder:
+        return run_in_server(job, time_all, ("--slot-save-path", folder))
+
+
+def _warm_up(probe: Probe) -> Probe:
+    tokens = probe.tokens if probe.test == "pp" else _WARM_UP_OUTPUT_TOKENS
+    return replace(probe, tokens=tokens, depth=0)

@@ -1,0 +1,122 @@
+"""Measuring in llama-server: what the real ones compute, and when the runner goes there."""
+
+from dataclasses import replace
+
+import pytest
+
+from llamaplan.cost import resolve
+from llamaplan.dialects import parse_flags
+from llamaplan.domain import Probe
+from llamaplan.engine import EngineRunner, conversations
+from llamaplan.model import load_model, synthetic_model, write_stand_in
+from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.metadata import Metadata
+from llamaplan.model.quants.quantize import FileFacts, quantized_model
+from llamaplan.workflows.support.setups import setup_for_predicting
+
+NARROW = {
+    "block_count": 4,
+    "embedding_length": 64,
+    "feed_forward_length": 64,
+    "attention.head_count": 2,
+    "attention.head_count_kv": 1,
+    "expert_count": 8,
+    "expert_used_count": 2,
+    "expert_feed_forward_length": 64,
+    "expert_shared_feed_forward_length": 64,
+    "ssm.group_count": 1,
+    "ssm.time_step_rank": 2,
+    "ssm.inner_size": 256,
+}
+
+
+def narrowed(name):
+    """The architecture's own caches, in a model of a megabyte."""
+    whole = load_model(name)
+    values = {key: NARROW.get(key, value) for key, value in whole.metadata.items()}
+    plan = Blueprint(whole.architecture, Metadata(values, name), 512)
+    facts = FileFacts("F16", recipe=[(".", "f16")])
+    return quantized_model(plan, facts, name=name, spec=name)
+
+
+MODELS = {
+    "plain": lambda: synthetic_model(blocks=2),
+    "windowed": lambda: narrowed("gpt-oss-20b"),
+    "recurrent": lambda: narrowed("qwen3.6-35b-a3b"),
+}
+
+
+@pytest.fixture
+def completions(monkeypatch):
+    """The prompts of each request, and the server's own timings of them."""
+    seen, ask = [], conversations.ask
+
+    def noted(port, route, body, limit_s):
+        answer = ask(port, route, body, limit_s)
+        if route == "/completion":
+            is_one = isinstance(answer, dict)
+            answers, prompts = ([answer], [body["prompt"]]) if is_one else (answer, body["prompt"])
+            seen.append((prompts, [own["timings"] for own in answers]))
+        return answer
+
+    monkeypatch.setattr(conversations, "ask", noted)
+    return seen
+
+
+def measured(path, engine, flags, probes, repetitions):
+    setup = setup_for_predicting(path, None, engine)
+    settings = parse_flags(f"-t 1 {flags}".split(), family=setup.build.family).settings
+    runner = EngineRunner({setup.model: path})
+    return runner.measure(resolve(setup, settings), probes, repetitions, 120)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_each_repetition_reads_only_its_own_tokens_at_its_depth(
+    any_engine, kind, tmp_path, completions
+):
+    path = write_stand_in(MODELS[kind](), tmp_path / "m.gguf", filled=True)
+    probes = [
+        Probe("tg", 5, 300, 3),
+        Probe("pp", 40, 300),
+        Probe("pp", 40, 100),  # within the window
+        Probe("pp", 40),
+        Probe("tg", 6, 0, 2),
+    ]
+    run = measured(path, any_engine, "-c 256 -b 128 -ub 32", probes, 2)
+    assert (run.outcome, run.message, run.in_server) == ("ok", "", True)
+    assert [(p.probe, len(p.samples_tps)) for p in run.points] == [(p, 2) for p in probes]
+    assert dict(run.peak_mib)["Host"] > 0
+
+    def timings_at(length):
+        return [timings for prompts, timings in completions if len(prompts[0]) == length]
+
+    assert [own["prompt_n"] for (own,) in timings_at(340) + timings_at(140)] == [40] * 4
+    together = [(prompts, timings) for prompts, timings in completions if len(prompts) == 3][-2:]
+    for (prompts, timings), tps in zip(together, run.points[0].samples_tps, strict=True):
+        assert len({tuple(prompt[20:]) for prompt in prompts}) == 3
+        assert [(own["prompt_n"], own["predicted_n"]) for own in timings] == [(1, 6)] * 3
+        assert tps == pytest.approx(3 * 5000 / sum(own["predicted_ms"] for own in timings))
+    if kind != "windowed":
+        long_reads = [own for _, timings in completions for own in timings if own["prompt_n"] > 150]
+        assert len(long_reads) <= 4  # once for each user, and once for the prompts
+
+
+def test_a_server_that_would_draft_is_measured_without(engine_folder, tiny_gguf, completions):
+    flags = "-c 512 --spec-type ngram-simple -md absent.gguf --api-key k"
+    run = measured(tiny_gguf, engine_folder, flags, [Probe("tg", 4, 0, 2)], 1)
+    assert run.ok, run.message
+    assert not any(own.get("draft_n") for _, timings in completions for own in timings)
+
+
+def test_a_cache_that_is_not_kept_is_a_failure_and_no_speed(engine_folder, tiny_gguf, monkeypatch):
+    ask = conversations.ask
+
+    def forgetful(port, route, body, limit_s):
+        return ask(port, route, {**body, "cache_prompt": False}, limit_s)
+
+    monkeypatch.setattr(conversations, "ask", forgetful)
+    run = measured(
+        tiny_gguf, engine_folder, "-c 512", [Probe("pp", 16, 32), Probe("tg", 2, 0, 2)], 1
+    )
+    assert (run.outcome, run.points) == ("bad_output", ())
+    assert "did not keep its cache for pp16 @ d32, and read 48 tokens" in run.message
