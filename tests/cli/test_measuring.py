@@ -10,7 +10,10 @@ import pytest
 from llamaplan import Experiment, bench, list_measurements, load_model, rehearse
 from llamaplan.basics.files import cache_folder
 from llamaplan.cli.app import run
+from llamaplan.domain import Probe
+from llamaplan.importing import read_results
 from llamaplan.model import synthetic_model, write_stand_in
+from llamaplan.report.terminal.layout import speed
 from llamaplan.workflows import rehearse as rehearsing
 
 SHORT = ("--prompt", "32", "--output", "4")
@@ -23,6 +26,42 @@ def test_a_depth_sweep_has_sweep_benchs_columns(any_engine, tiny_gguf, capsys):
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["PP", "TG", "N_KV", "T_PP", "s", "S_PP", "t/s", "T_TG", "s", "S_TG", "t/s"] in rows
     assert [row[2] for row in rows if row[:2] == ["32", "4"]] == ["0", "256"]
+
+
+def test_users_are_shown_each_and_in_all_and_survive_a_report(any_engine, tiny_gguf, capsys):
+    users = ("--users", "1,3", "--ctx", "1k", "--repetitions", "1", "--", "-t", "1")
+    assert run(["bench", str(tiny_gguf), "--engine", str(any_engine), *SHORT, *users]) == 0
+    text = capsys.readouterr().out
+    assert text.startswith("Measured in llama-server")
+    (stored,) = list_measurements()
+    probes = [Probe("pp", 32), Probe("tg", 4), Probe("tg", 4, 0, 3)]
+    assert [point.probe for point in stored.run.points] == probes
+    assert (stored.settings.slots, stored.settings.context) == (3, 3072)
+    tps = stored.run.points[-1].tps
+    assert ["tg4,", "3", "users", speed(tps), speed(3 * tps)] in map(str.split, text.splitlines())
+
+    assert run(["report", "--format", "markdown"]) == 0
+    report = capsys.readouterr().out
+    assert f"3 users at {speed(tps)} t/s each ({speed(3 * tps)} in all)" in report
+    (series,) = read_results(report).series
+    assert [point.probe for point in series.points] == probes
+    assert series.points[-1].tps == pytest.approx(tps, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        *((f"--users {bad}", "from 1 to 256") for bad in ("0", "257", "1.5", "two", ",")),
+        ("--users 2 --output 0", "Give --output"),
+        ("--users 4 -- -np 2", "too few slots for 4 users"),
+        ("--users 256 --ctx 1m", "Give fewer users"),
+    ],
+)
+def test_users_that_cannot_be_measured_are_refused(
+    llamaplan, engine_folder, tiny_gguf, words, cause
+):
+    status, result = llamaplan("bench", tiny_gguf, "--engine", engine_folder, *words.split())
+    assert (status, cause in result["error"]["message"]) == (2, True)
 
 
 def test_a_grid_takes_turns_and_measures_what_it_says(llamaplan, engine_folder, tiny_gguf):

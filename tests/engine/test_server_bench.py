@@ -1,6 +1,4 @@
-"""Measuring in llama-server: what the real ones compute, and when the runner goes there."""
-
-from dataclasses import replace
+"""Measuring in llama-server: what the real ones compute."""
 
 import pytest
 
@@ -82,7 +80,7 @@ def test_each_repetition_reads_only_its_own_tokens_at_its_depth(
         Probe("pp", 40),
         Probe("tg", 6, 0, 2),
     ]
-    run = measured(path, any_engine, "-c 256 -b 128 -ub 32", probes, 2)
+    run = measured(path, any_engine, "-c 256 -b 128 -ub 64", probes, 2)
     assert (run.outcome, run.message, run.in_server) == ("ok", "", True)
     assert [(p.probe, len(p.samples_tps)) for p in run.points] == [(p, 2) for p in probes]
     assert dict(run.peak_mib)["Host"] > 0

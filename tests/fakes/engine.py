@@ -4,6 +4,7 @@ import json
 import os
 import random
 import sys
+from itertools import takewhile
 
 from loading import MIB, Load, RefusedError, read_model
 
@@ -77,14 +78,17 @@ def _start_backends(rig, *, is_verbose):
             _say(f"ggml_vulkan: {index} = {name} (radv) | uma: {uma} | fp16: 1 | warp size: 64")
 
 
-def _fitted(rig, model, flags):
-    """As --fit, in brief: as many layers as leave 1 GiB free."""
+def _fitted(rig, model, flags, *, is_server=False):
+    """As --fit, in brief: as many layers as leave the margins free."""
     context = int(flags.get("-c", 4096))
+    margins = [int(mib) for mib in flags.get("-fitt", "1024").split(",")]
+    margins += margins[-1:] * len(rig["devices"])
     if rig["family"] == "ik" or flags.get("-fit") == "off" or {"-ngl", "-ot"} & set(flags):
-        return Load(rig, model, flags, context)
+        return Load(rig, model, flags, context, is_server=is_server)
     for layers in reversed(range(model["block_count"] + 2)):
-        load = Load(rig, model, flags | {"-ngl": str(layers)}, context)
-        if all(load.mib(name) + 1024 < d["free_mib"] for name, d in load.devices.items()):
+        load = Load(rig, model, flags | {"-ngl": str(layers)}, context, is_server=is_server)
+        devices = zip(load.devices.items(), margins, strict=False)
+        if all(load.mib(name) + margin < d["free_mib"] for (name, d), margin in devices):
             break
     return load
 
@@ -132,12 +136,29 @@ def _serve(rig, model, flags):
     from http.server import BaseHTTPRequestHandler
     from socketserver import TCPServer
 
-    load = _fitted(rig, model, flags)
+    load = _fitted(rig, model, flags, is_server=True)
     load.check_room()
     for kind, part in (("", load.weights), ("KV ", load.cache), ("compute ", load.compute)):
         for name, size in part.items():
             _say(f"{name.replace('Host', 'CPU'):>10} {kind}buffer size = {size / MIB:8.2f} MiB")
     _say("graph splits = 2")
+
+    held = {}  # each slot's tokens
+
+    def complete(slot, prompt, asked):
+        pairs = zip(held.get(slot, []) if asked["cache_prompt"] else [], prompt[:-1], strict=False)
+        reused = sum(takewhile(bool, (old == new for old, new in pairs)))
+        count, held[slot] = len(prompt) - reused, prompt
+        (pp,), (tg,) = (_noisy(load.tokens_a_second(tokens)) for tokens in (count, 0))
+        timings = {
+            "prompt_n": count,
+            "prompt_ms": 1000 * count / pp,
+            "prompt_per_second": pp,
+            "predicted_n": asked["n_predict"],
+            "predicted_ms": 1000 * (asked["n_predict"] - 1) / tg,
+            "predicted_per_second": tg,
+        }
+        return {"id_slot": slot, "timings": timings}
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self, body):
@@ -150,13 +171,10 @@ def _serve(rig, model, flags):
 
         def do_POST(self):
             asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            count = len(asked.get("prompt", ()))
-            timings = {
-                "prompt_n": count,
-                "predicted_n": asked.get("n_predict"),
-                "prompt_per_second": load.tokens_a_second(count),
-                "predicted_per_second": load.tokens_a_second(0),
-            }
-            self.answer({"tokens": list(range(100)), "timings": timings})
+            if self.path != "/completion":
+                return self.answer({"tokens": list(asked.get("content", "").encode()[:100])})
+            if isinstance(asked["prompt"][0], int):
+                return self.answer(complete(asked.get("id_slot", 0), asked["prompt"], asked))
+            return self.answer([complete(*own, asked) for own in enumerate(asked["prompt"])])
 
     TCPServer(("127.0.0.1", int(flags["--port"])), Handler).serve_forever()

@@ -63,7 +63,7 @@ def _parse(path):
 
 
 class Load:
-    def __init__(self, rig, model, flags, context, *, is_bench=False):
+    def __init__(self, rig, model, flags, context, *, is_bench=False, is_server=False):
         self.rig, self.model, self.flags, self.context = rig, model, flags, context
         self.is_ik, self.is_bench = rig["family"] == "ik", is_bench
         self.blocks, self.ubatch = model["block_count"], int(flags.get("-ub", 512))
@@ -78,7 +78,8 @@ class Load:
             self.cache["Host" if is_on_host else self.layers[block]] += self._cache_bytes(block)
         for place in {*self.layers, "Host"}:
             self.compute[place] = 4 * self.ubatch * 4 * model["embedding_length"]
-        self.compute[self.layers[-1]] += 4 * self.ubatch * model["vocabulary"] * (not self.is_ik)
+        outputs = int(flags.get("-np", 4)) if is_server else self.ubatch
+        self.compute[self.layers[-1]] += 4 * outputs * model["vocabulary"] * (not self.is_ik)
 
     def _list(self, flag):
         return re.split("[/;]" if self.is_bench and not self.is_ik else "[,/]", self.flags[flag])

@@ -63,17 +63,23 @@ def measure_in_server(
 
 
 def _starts(layout: Layout, probes: Sequence[Probe]) -> list[tuple[Layout, list[Probe]]]:
-    """Without checkpoints, a server reads a conversation again for as long as it is within the
-    model's window, unless the window's cache is a full one. So short ones get their own server."""
-    window = layout.setup.model.window_tokens if layout.traits.shortens_window_cache else 0
-    short = [probe for probe in probes if 0 < probe.depth <= window + 1]
+    """The servers to start, each with its probes."""
+    short = [probe for probe in probes if _needs_full_window_cache(layout, probe)]
     others = [probe for probe in probes if probe not in short]
-    if not window or layout.settings.full_window_cache:
-        return [(_served(layout, probes), list(probes))]
     full = replace(layout, settings=replace(layout.settings, full_window_cache=True))
-    return [
-        (_served(own, group), group) for own, group in ((layout, others), (full, short)) if group
-    ]
+    groups = ((layout, others), (full, short))
+    return [(_served(own, group), group) for own, group in groups if group]
+
+
+def _needs_full_window_cache(layout: Layout, probe: Probe) -> bool:
+    """Without one, or checkpoints, a conversation that is within the window is read again.
+
+    That spoils a prompt's time, and the common start of users who overfill one batch.
+    """
+    settings, window = layout.settings, layout.setup.model.window_tokens
+    is_short = window and layout.traits.shortens_window_cache and not settings.full_window_cache
+    is_spoiled = probe.test == "pp" or probe.sequences * probe.depth > settings.batch
+    return bool(is_short and 0 < probe.depth <= window + 1 and is_spoiled)
 
 
 def _served(layout: Layout, probes: Sequence[Probe]) -> Layout:

@@ -25,6 +25,7 @@ from llamaplan.importing.tables import (
 )
 
 _FOOTER = re.compile(r"build: *([0-9a-f]{7,40}|unknown) \((\d{1,6})\)", re.IGNORECASE)
+_HEADING = re.compile(r"#{1,6} ")
 _SPEED_MEMBER = re.compile(r'"(?:avg_ts|speed_pp|prompt_ms)" *:')
 _CUT_OFF = "the record is cut off"
 _NO_HEADER = (
@@ -38,6 +39,7 @@ class ResultBlock:
 
     tool: Tool
     nearby: NearbyFacts
+    section: int  # the line of the Markdown heading above it
     rows: list[Row] = field(default_factory=list)
     requests: list[LoggedRequest] = field(default_factory=list)
     footer: StatedBuild | None = None
@@ -51,7 +53,7 @@ class Scan:
         self.nearby = NearbyFacts()
         self._table: tuple[TableHeader, ResultBlock] | None = None
         self._log = ServerLog()
-        self._row_count = 0
+        self._row_count = self._section = 0
         self._is_listing_gpus = False
         self._records, rest = take_records(text)
         self._lines = list(self._numbered_lines(rest))
@@ -77,6 +79,8 @@ class Scan:
                 self._read_record(number, record)
         if not line or is_rule(line):
             return index + 1
+        if _HEADING.match(line):
+            self._section = number
         if footer := _FOOTER.match(line.lstrip('`*"')):
             self._read_footer(stated_build(footer[2], footer[1]))
         is_above_rule = index + 1 < len(self._lines) and is_rule(self._lines[index + 1][1])
@@ -141,7 +145,7 @@ class Scan:
     def _new_block(self, tool: Tool) -> ResultBlock:
         self._count_row()
         self._is_listing_gpus = False
-        self.blocks.append(ResultBlock(tool, self.nearby))
+        self.blocks.append(ResultBlock(tool, self.nearby, self._section))
         return self.blocks[-1]
 
     @contextmanager

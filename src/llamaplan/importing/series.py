@@ -50,6 +50,9 @@ class _Assembly:
         self.notes: list[str] = []
         self.files: dict[PastedCommand, dict[_ModelKey, str]] = {}
         self.parse = cache(PastedCommand.parse)  # many tables may share one command
+        self.named_models: dict[int, set[StatedModel]] = defaultdict(set)  # by section
+        for block in scan.blocks:
+            self.named_models[block.section] |= {r.model for r in block.rows if r.model.description}
         footers = {block.footer for block in scan.blocks if block.footer}
         self.only_footer = footers.pop() if len(footers) == 1 else None
 
@@ -82,7 +85,7 @@ class _Assembly:
         files = self._files(block, command)
         probes = {point.probe for row in rows for point in row.points}
         if block.tool == "batched-bench":
-            rows = self._independent(rows, block, command)
+            rows = self._with_model(self._independent(rows, block, command), block)
         groups: dict[StatedSeries, list[Row]] = defaultdict(list)
         for row in rows:
             try:
@@ -119,6 +122,20 @@ class _Assembly:
             return rows
         self.skipped += [Skipped(row.line, cause) for row in rows if has_users(row.points)]
         return [row for row in rows if not has_users(row.points)]
+
+    def _with_model(self, rows: list[Row], block: ResultBlock) -> list[Row]:
+        """batched-bench's table names no model, but llama-bench's under the same heading does."""
+        above = block.nearby
+        if above.command or above.file or above.model_spec:
+            return rows
+        beside = self.named_models.get(block.section, set())
+        if len(beside) == 1:
+            return [replace(row, model=next(iter(beside))) for row in rows]
+        if len(set().union(*self.named_models.values())) < 2:
+            return rows
+        cause = "the text holds several models, and its table names none; import it on its own"
+        self.skipped += [Skipped(row.line, cause) for row in rows]
+        return []
 
     def _request_rows(self, block: ResultBlock) -> Iterator[Row]:
         seen = set()  # a verbose log gives each request twice, in words and as JSON
