@@ -66,7 +66,7 @@ class Load:
     def __init__(self, rig, model, flags, context, *, is_bench=False, is_server=False):
         self.rig, self.model, self.flags, self.context = rig, model, flags, context
         self.is_ik, self.is_bench = rig["family"] == "ik", is_bench
-        self.blocks, self.ubatch = model["block_count"], int(flags.get("-ub", 512))
+        self.blocks, self.ubatch = model["block_count"], min(int(flags.get("-ub", 512)), context)
         self.devices = self._devices()
         self.layers = self._layers()
         self.places = [self._place(name) for name, _ in model["tensors"]]
