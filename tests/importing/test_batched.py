@@ -39,6 +39,13 @@ def test_a_row_is_so_many_sequences_that_generate_after_their_prompts(name):
     assert (reading.skipped, reading.notes) == ((), ())
 
 
+def test_iks_log_tells_its_engine():
+    reading = read_results(paste("ik-batched.log"))
+    (series,) = reading.series
+    assert [point.probe for point in series.points] == PROBES
+    assert (series.build.family, series.settings.slots) == ("ik_llama.cpp", 4)
+
+
 def test_a_bare_table_gets_the_context_that_its_rows_need():
     (series,) = read_results(only_rows(TABLE)).series
     assert series.points[-1].tps == pytest.approx(1882.35 / 4)
