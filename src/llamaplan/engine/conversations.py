@@ -2,7 +2,6 @@
 
 import math
 import time
-from contextlib import suppress
 from typing import Any
 
 from llamaplan.domain import Probe
@@ -14,6 +13,7 @@ _SPARE_CELLS = 8  # a server stops an answer shortly before its slot is full
 _MOST_CHARACTERS_A_TOKEN = 8
 _SAVED_BEFORE_TOKENS = 2  # a prompt must add a token to a restored state, and so must the next
 _LEAST_SAVED_DEPTH = 64
+_STATE_LIMIT_S = 20  # to save or restore one; ik can lose its answer where that is very quick
 _TRIES = 4  # ik's ignore_eos leaves a model's other end tokens free to stop an answer
 # Greedy answers fall into loops, in which all users would route to the same experts.
 _SAMPLING = {"samplers": ["top_k", "temperature"], "top_k": 40, "temperature": 1.0}
@@ -93,9 +93,11 @@ class Conversations:
             if not is_saved:
                 self._complete(range(user, user + 1), saved, 1)
                 self._saved_tokens[user] = saved
-            with suppress(NoAnswerError):  # the disk is full, or this cache cannot be saved
-                action = "restore" if is_saved else "save"
-                self._ask(f"/slots/{user}?action={action}", {"filename": f"{user}.bin"})
+            route = f"/slots/{user}?action={'restore' if is_saved else 'save'}"
+            try:
+                ask(self._port, route, {"filename": f"{user}.bin"}, _STATE_LIMIT_S)
+            except NoAnswerError:  # such as for a full disk
+                self._saves_states = False
         self._complete(range(user, user + 1), length, 1)
 
     def _complete(
