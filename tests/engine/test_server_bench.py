@@ -5,7 +5,7 @@ import pytest
 from llamaplan.cost import resolve
 from llamaplan.dialects import parse_flags
 from llamaplan.domain import Probe
-from llamaplan.engine import EngineRunner, conversations
+from llamaplan.engine import EngineRunner, conversations, probe_build
 from llamaplan.model import load_model, synthetic_model, write_stand_in
 from llamaplan.model.architectures.shapes import Blueprint
 from llamaplan.model.metadata import Metadata
@@ -94,7 +94,7 @@ def test_each_repetition_reads_only_its_own_tokens_at_its_depth(
         assert len({tuple(prompt[20:]) for prompt in prompts}) == 3
         assert [(own["prompt_n"], own["predicted_n"]) for own in timings] == [(1, 6)] * 3
         assert tps == pytest.approx(3 * 5000 / sum(own["predicted_ms"] for own in timings))
-    if kind != "windowed":
+    if kind != "windowed" and not probe_build(any_engine).is_ik:  # those may have to read again
         long_reads = [own for _, timings in completions for own in timings if own["prompt_n"] > 150]
         assert len(long_reads) <= 4  # once for each user, and once for the prompts
 
