@@ -11,7 +11,11 @@ from llamaplan.machine import reported_machine
 from llamaplan.model import reported_model
 
 _USUAL_TOKENS = {"pp": 512, "tg": 128}
-_TOOLS: dict[str | None, Tool] = {"llama-bench": "bench", "sweep-bench": "sweep-bench"}
+_TOOLS: dict[str | None, Tool] = {
+    "llama-bench": "bench",
+    "sweep-bench": "sweep-bench",
+    "batched-bench": "batched-bench",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +48,8 @@ def case_of(report: Report) -> Case:
         tensor_types=report.tensor_types,
     )
     build = reported_build(report.engine or "", str(report.build), report.date)
-    is_bench = "bench" in (report.tool or "")
+    tool = _TOOLS.get(report.tool, "server")
+    is_bench = tool != "server"
     setup = Setup(model, reported_machine(report.hardware()), build, is_bench=is_bench)
     probes = tuple(
         Probe(
@@ -52,8 +57,7 @@ def case_of(report: Report) -> Case:
         )
         for point in report.points
     )
-    tool = _TOOLS.get(report.tool, "server")
-    cells = max((probe.depth + probe.tokens for probe in probes), default=512)
+    cells = max(((p.depth + p.tokens) * p.sequences for p in probes), default=512)
 
     def layout_for(groups: list[list[str]]) -> Layout:
         words = [word for group in groups for word in group]

@@ -54,6 +54,10 @@ class Run:
         return self.outcome == "ok"
 
     @property
+    def tool(self) -> str:
+        return "llama-server" if self.in_server else "llama-bench"
+
+    @property
     def cause(self) -> str:
         return f"{self.outcome.replace('_', ' ')}: {self.message}"
 

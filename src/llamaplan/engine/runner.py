@@ -34,6 +34,11 @@ class Runner(Protocol):
 class EngineRunner:
     def __init__(self, files: Mapping[Model, Path], text: str | None = None) -> None:
         self.files, self.text = files, text
+        self._keeps_to_server = False
+
+    def keep_alike(self, layouts: Sequence[Layout], probes: Sequence[Probe]) -> None:
+        """If one of these rivals needs the server, all runs are made there from now on."""
+        self._keeps_to_server |= any(needs_server(layout, probes) for layout in layouts)
 
     def measure(
         self, layout: Layout, probes: Sequence[Probe], repetitions: int, limit_s: float
@@ -44,7 +49,7 @@ class EngineRunner:
         settings = replace(settings, flash_attention=layout.flash)
         job = self._job(layout, settings, limit_s)
         spent_s = 0.0
-        if not needs_server(layout, probes):
+        if not (self._keeps_to_server or needs_server(layout, probes)):
             run = tools_of(job.build).measure(job, probes, repetitions)
             if run.outcome != "out_of_memory" or not larger_in_bench(layout, probes):
                 return run

@@ -30,11 +30,16 @@ def needs_server(layout: Layout, probes: Sequence[Probe]) -> bool:
     return any(row.spare_mib < _LEAST_SPARE_MIB for row in larger_in_bench(layout, probes))
 
 
-def larger_in_bench(layout: Layout, probes: Sequence[Probe]) -> list[DeviceMemory]:
-    """The devices of which a bench tool takes more than the server, as the tool fills them."""
+def as_measured(layout: Layout, probes: Sequence[Probe], *, in_server: bool) -> Layout:
+    """What a run of these probes allocates."""
     served = _served(layout, probes)
     cells = max(probe.depth + probe.tokens for probe in probes)
-    bench = _with_context(served, cells).as_bench()
+    return served if in_server else _with_context(served, cells).as_bench()
+
+
+def larger_in_bench(layout: Layout, probes: Sequence[Probe]) -> list[DeviceMemory]:
+    """The devices of which a bench tool takes more than the server, as the tool fills them."""
+    served, bench = (as_measured(layout, probes, in_server=choice) for choice in (True, False))
     return [
         row
         for row, served_row in zip(memory_of(bench).rows, memory_of(served).rows, strict=True)

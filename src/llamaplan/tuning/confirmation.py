@@ -74,7 +74,7 @@ class Confirmation:
                 elif run.outcome == "timeout" and number:  # the earlier rounds stand
                     return
                 else:
-                    self.failures.append((candidate, "llama-bench", run))
+                    self.failures.append((candidate, run.tool, run))
                     del self.runs[candidate]
             round_s = max(scheduler.booked_s, scheduler.spent_s) - started_s
 

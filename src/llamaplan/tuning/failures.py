@@ -1,7 +1,6 @@
 """Where runs start to fail, as learnt from failures and observed peaks."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -23,9 +22,9 @@ class FailureModel:
         self._proven: set[Hashable] = set()
         self._failures: list[set[Hashable]] = []
 
-    def learn(self, candidate: Candidate, run: Run, context: int) -> None:
-        """`context` is what the run allocated, which in llama-bench is less than the user's."""
-        rows = memory_of(_at_context(candidate.layout, context)).gpus
+    def learn(self, candidate: Candidate, run: Run, allocated: Layout) -> None:
+        """A timed run allocates less context than the user's, and a bench tool more logits."""
+        rows = memory_of(allocated).gpus
         spare_mib = min((row.spare_mib for row in rows), default=None)
         if run.ok:
             self._proven |= _choices(candidate)
@@ -60,10 +59,6 @@ class FailureModel:
                 shared = np.array([len(suspects & _choices(c)) for c in candidates])
                 chances *= _SUSPECT_CHANCE ** (shared / len(suspects))
         return chances
-
-
-def _at_context(layout: Layout, context: int) -> Layout:
-    return replace(layout, placement=replace(layout.placement, context=context))
 
 
 def _choices(candidate: Candidate) -> set[Hashable]:

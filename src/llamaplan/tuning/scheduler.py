@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from llamaplan.cost import Layout, memory_of
 from llamaplan.domain import Probe, Run
 from llamaplan.engine import Runner
+from llamaplan.engine.server_bench import as_measured
 from llamaplan.tuning.candidates import Candidate, CandidatePool
 from llamaplan.tuning.failures import FailureModel
 
@@ -71,7 +72,7 @@ class Scheduler:
     def verify(self, candidate: Candidate, prompt_tokens: int) -> Run:
         run = self.runner.verify(self.pool.finished(candidate), prompt_tokens, self.left_s)
         self.booked_s += run.seconds + UPKEEP_S
-        self.failure_model.learn(candidate, run, candidate.layout.placement.context)
+        self.failure_model.learn(candidate, run, candidate.layout)
         return run
 
     def _measure(
@@ -81,5 +82,6 @@ class Scheduler:
         _log.info("%s: %s", run.outcome, [(p.probe.label, round(p.tps, 2)) for p in run.points])
         self.booked_s += run.seconds + UPKEEP_S
         if runner is self.runner or not run.ok:  # a slice says nothing of the whole's memory
-            self.failure_model.learn(candidate, run, max(p.depth + p.tokens for p in probes))
+            allocated = as_measured(candidate.layout, probes, in_server=run.in_server)
+            self.failure_model.learn(candidate, run, allocated)
         return run

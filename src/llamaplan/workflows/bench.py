@@ -137,6 +137,7 @@ def bench(
         )
         layouts = [(label, runner.resolve(setup, settings)) for label, setup, settings in pairs]
         entries = [_SeriesRuns(label, layout, Timing(layout, rates)) for label, layout in layouts]
+        runner.keep_alike([layout for _, layout in layouts], probes)
         try:
             for layout, run in _run_in_turns(runner, entries, probes, wanted.repetitions, progress):
                 with saving(warnings):

@@ -56,12 +56,12 @@ def serve(
 ) -> Serving:
     """The command to run; nothing is started. --host and --port among `flags` count too."""
     setup = setup_for_running(model, machine, engine, install=install, progress=progress)
+    setup, given = as_given(setup, read_flags(flags, setup.build))
     if missing_file_warnings(setup.model, setup.build):
         raise InputError(
             f"{setup.model.label} is not on this machine, and {setup.build.family} cannot fetch "
             "it. Download its GGUF file, and give the path of that."
         )
-    given = read_flags(flags, setup.build)
     own = _by_flag(given.flags.settings.extra)
     host, port = _address(own, host, port)
 
@@ -78,7 +78,6 @@ def serve(
     extra = _by_flag(basis.settings.extra) | own
     extra |= {"--host": ["--host", host], "--port": ["--port", str(port)]}
     settings = replace(basis.settings, extra=tuple(w for words in extra.values() for w in words))
-    setup = as_given(setup, given)[0]
     command = (
         *tool(setup.build, "llama-server"),
         *model_words(setup.model, setup.build, settings),

@@ -18,8 +18,8 @@ GOALS = {
     "tg": "the fastest generation",
     "context": "the largest context",
 }
-RANDOM_TOKENS = "Real text, in the tables: their runs feed random tokens, which touch more experts."
-NO_QUALITY = "The quality of the answers, and several requests at once."
+RANDOM_TOKENS = "Real text, in a bench tool's runs: they feed random tokens, which route otherwise."
+NO_QUALITY = "The quality of the answers."
 STAND_IN = "The real weights: a stand-in with the same shapes and types ran in their place."
 
 

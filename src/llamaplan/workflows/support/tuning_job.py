@@ -1,7 +1,7 @@
 """Setting a search up: its spaces, baselines, files and journal, anew or where it left off."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -147,7 +147,13 @@ def start_search(
     scheduler = Scheduler(
         pool, runner, budget_s, clock=lambda: time.monotonic() + runner.replayed_s
     )
-    scheduler.begin_comparison = runner.begin_comparison
+
+    def begin_comparison(layouts: Sequence[Layout]) -> None:
+        engine.keep_alike(layouts, pool.task.probes)
+        runner.begin_comparison(layouts)
+
+    engine.keep_alike([plan.layout for plan in pool.plans], pool.task.probes)
+    scheduler.begin_comparison = begin_comparison
     scheduler.earliest_recorded = runner.earliest_recorded
     scheduler.dry_run_fits = partial(_dry_run_fits, pool, files[model])
     notes = _add_screener(scheduler, files, start.probe_budget_s, scratch, progress)
@@ -186,7 +192,7 @@ def _tasks(job: Job, start: SearchStart) -> tuple[list[PlanTask], list[CodedWarn
         workload = job.workload
         if job.baseline and workload.context is None and job.goal != "context":
             own_context = read_command(job.baseline, setup.build).flags.settings.context
-            workload = replace(workload, context=own_context or None)
+            workload = replace(workload, context=(own_context or 0) // workload.users or None)
         task = task_for(setup, Predictor(), given.flags, workload, job.goal, job.lowest_kv)
         tasks.append(
             replace(task, rates={**task.rates, **rates}, request=(tasks or [task])[0].request)
@@ -201,7 +207,10 @@ def _own_baseline(job: Job, task: PlanTask, warnings: list[CodedWarning]) -> lis
         return []
     setup, given = with_companions(task.setup, read_command(job.baseline, task.setup.build))
     warnings += [CodedWarning.of(w.code, f"In your command: {w}") for w in given.warnings]
-    layout = resolve(setup, replace(given.flags.settings, context=task.request.context))
+    settings = replace(given.flags.settings, context=task.request.context)
+    if task.request.users > 1:
+        settings = replace(settings, slots=max(settings.slots or 0, task.request.users))
+    layout = resolve(replace(setup, model=task.setup.model, is_bench=False), settings)
     return [Candidate(0, layout, name="your command")]
 
 

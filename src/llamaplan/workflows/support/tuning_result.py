@@ -111,9 +111,7 @@ def _warnings(
 ) -> Iterator[CodedWarning]:
     search, scheduler = started.search, started.search.scheduler
     failures = [
-        (a.candidate, "llama-bench", a.run)
-        for a in scheduler.attempts
-        if a.candidate.genome is None
+        (a.candidate, a.run.tool, a.run) for a in scheduler.attempts if a.candidate.genome is None
     ]
     for candidate, tool, run in failures + confirmation.failures:
         if not run.ok:
@@ -151,6 +149,8 @@ def _notes(started: StartedSearch, served: tuple[Candidate, Run] | None) -> Iter
             f"In llama-server, at the full context, it answered {prompt.probe.tokens:,} tokens "
             f"of real text: pp {prompt.tps:.1f}, tg {output.tps:.1f} (one measured run)."
         )
+    if any(attempt.run.in_server for attempt in started.search.scheduler.attempts):
+        yield "Runs were timed in llama-server, for several users or for want of a bench's room."
     if started.job.stand_in:
         yield "The weights were random: a stand-in of the same shapes and types."
     yield from started.notes
