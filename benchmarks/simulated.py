@@ -12,7 +12,7 @@ from llamaplan.cost import Layout, Rates, Timing, memory_of
 from llamaplan.domain import Point, Probe, Run
 from llamaplan.engine.durations import load_seconds, run_seconds
 from llamaplan.engine.server import CHECK_OUTPUT_TOKENS
-from llamaplan.engine.server_bench import as_measured, needs_server
+from llamaplan.engine.server_bench import as_measured, larger_in_bench, needs_server
 
 _CPU_PARTS = ("ram_read", "cpu_arithmetic", "cpu_fixed", "cpu_attention")
 _DRIFT_PERIOD_RUNS = 50
@@ -52,11 +52,16 @@ class SimulatedRunner:
     def measure(
         self, layout: Layout, probes: Sequence[Probe], repetitions: int, limit_s: float
     ) -> Run:
-        """Like the real runner, it allocates only the context that its probes need."""
-        in_server = needs_server(layout, probes)
-        allocated = as_measured(layout, probes, in_server=in_server)
-        run = self._run(layout, allocated, probes, repetitions, limit_s)
-        return replace(run, in_server=in_server)
+        """Like the real runner, it allocates only the context that its probes need, and tries
+        the server where the bench tool has no room."""
+        spent_s = 0.0
+        for in_server in (True,) if needs_server(layout, probes) else (False, True):
+            allocated = as_measured(layout, probes, in_server=in_server)
+            run = self._run(layout, allocated, probes, repetitions, limit_s - spent_s)
+            spent_s += run.seconds
+            if run.outcome != "out_of_memory" or not larger_in_bench(layout, probes):
+                break
+        return replace(run, seconds=spent_s, in_server=in_server)
 
     def verify(self, layout: Layout, prompt_tokens: int, limit_s: float) -> Run:
         probes = [Probe("pp", prompt_tokens), Probe("tg", CHECK_OUTPUT_TOKENS, prompt_tokens)]

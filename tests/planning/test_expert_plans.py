@@ -62,6 +62,22 @@ def test_equal_cards_get_equal_loads(model, cards, engine):
     assert max(loads_mib) - min(loads_mib) <= 1.5 * block_mib
 
 
+@pytest.mark.parametrize("engine", ["llama.cpp", "ik_llama.cpp"])
+@pytest.mark.parametrize("cards", [("RTX 5090", "Tesla P40"), ("2x RTX 3090",)])
+def test_a_card_that_would_hold_nothing_is_left_out(cards, engine):
+    found = plan("gpt-oss-20b", machine=machine_with(*cards), engine=engine)
+    assert {row.device for row in found.memory[:-1]} == {block.device for block in found.blocks}
+
+
+def test_a_larger_micro_batch_is_no_remedy_for_a_prompt_that_fits_in_one():
+    def bottleneck(ubatch):
+        flags = f"-c 32768 -ngl 99 -cmoe -ub {ubatch}"
+        return predict("gpt-oss-120b", flags, machine=machine_with("RTX 3090")).bottleneck
+
+    assert "larger micro-batch" in bottleneck(512)
+    assert "larger micro-batch" not in bottleneck(1024)
+
+
 def test_a_block_stays_on_the_cpu_only_for_a_true_reason():
     machine = machine_with("RTX 3060 12GB", cpu="Ryzen 5 5600", ram="32GB DDR4-3200")
     experts_first = plan("gpt-oss-20b", machine=machine, workload=Workload(context=131072))
@@ -72,7 +88,7 @@ def test_a_block_stays_on_the_cpu_only_for_a_true_reason():
 
 def test_a_pipeline_is_given_up_before_any_weight():
     asked = {"workload": Workload(context=131072), "machine": machine_with("2x RTX 3090")}
-    flags = "-b 8192 -ub 8192 -ctk f16"
+    flags = "-b 6144 -ub 6144 -ctk f16"
     found = plan("qwen3-coder-30b-a3b:Q6_K", flags, **asked)
     assert "pipeline" in why(found, "-ot")
     assert found.memory[-1].weights_mib < 300

@@ -26,7 +26,7 @@ def test_an_answer_is_the_librarys_plan(api):
     assert json.loads(json.dumps(to_json(planned))).items() <= found.items()
     assert shlex.split(found["command_line"]) == found["command"]
     assert found["speed"][-1] in found["curve"]
-    assert found["curve"][-1]["depth"] == 65536 - 4096 - 384
+    assert found["curve"][-1]["depth"] == 65536 - 875 - 214
     assert [row["name"] for row in found["devices"]] == ["RTX 3090", "RAM"]
 
 

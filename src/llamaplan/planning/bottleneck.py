@@ -16,10 +16,10 @@ _WORDS: dict[TimePart, tuple[str, str]] = {
     ),
     "cpu_attention": ("attention on the CPU", "a shallower context, or the cache on a GPU"),
     "gpu_read": ("reading weights on the GPU", "a GPU with more bandwidth, or a smaller quant"),
-    "gpu_arithmetic": ("arithmetic on the GPU", "a larger micro-batch or a faster GPU"),
+    "gpu_arithmetic": ("arithmetic on the GPU", "a faster GPU"),
     "gpu_fixed": ("small GPU steps at each layer", "a newer engine or a faster-clocked GPU"),
     "gpu_attention": ("attention on the GPU", "a shallower context or a faster GPU"),
-    "streaming": ("copying weights to the GPU", "a larger micro-batch or a wider PCIe link"),
+    "streaming": ("copying weights to the GPU", "a wider PCIe link"),
     "hops": ("hand-overs between devices", "keeping whole layers together"),
     "remote": ("the network", "a faster link, or fewer hosts"),
 }
@@ -43,6 +43,9 @@ def bottleneck(timing: Timing, probes: tuple[Probe, Probe]) -> str:
         parts = timing.parts(probe)
         part = max(parts, key=parts.__getitem__)
         what, remedy = _WORDS[part]
+        is_cut = probe.test == "pp" and probe.tokens > timing.layout.micro_batch
+        if is_cut and part in ("gpu_arithmetic", "streaming"):
+            remedy = f"a larger micro-batch or {remedy}"
         share = parts[part] / sum(parts.values())
         sentences.append(f"{subject} held back most by {what} ({share:.0%}), which needs {remedy}.")
     return " ".join(sentences)

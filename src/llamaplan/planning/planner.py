@@ -11,6 +11,7 @@ from llamaplan.basics.bisection import last_true
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.memory.room import pool_mib, usable_ram_mib
+from llamaplan.cost.placement.places import is_all_on_gpus
 from llamaplan.domain import DoesNotFitError
 from llamaplan.planning.knobs import available_sites
 from llamaplan.planning.placer import placement_hurdle
@@ -19,6 +20,7 @@ from llamaplan.planning.space import Genome, Space
 from llamaplan.planning.task import PlanTask
 
 _CONTEXT_STEP = 256
+_IDLE_HURDLE = 0.01
 _log = logging.getLogger(__name__)
 
 
@@ -35,7 +37,8 @@ def best_plan(space: Space) -> Plan:
         layout = space.layout(genome)
         if layout is None:
             return inf
-        return space.cost(layout) * _hurdle(space, genome) * placement_hurdle(layout)
+        hurdle = _hurdle(space, genome) * placement_hurdle(layout) * _idle_hurdle(layout)
+        return space.cost(layout) * hurdle
 
     genome = (
         min([space.usual, *_frugal(space)], key=cost) if cost(space.usual) == inf else space.usual
@@ -83,6 +86,15 @@ def _hurdle(space: Space, genome: Genome) -> float:
         for knob, index in zip(space.knobs, genome, strict=True)
         if index != knob.usual
     )
+
+
+def _idle_hurdle(layout: Layout) -> float:
+    """So that a device that would hold no block is left out, rather than given a share of 0."""
+    placement = layout.placement
+    idle = set(placement.gpus) - set(placement.block_places)
+    if idle and not is_all_on_gpus(layout):
+        idle -= {layout.stream_place}
+    return 1 + _IDLE_HURDLE * len(idle)
 
 
 def _variations(space: Space, genome: Genome, names: tuple[str, ...]) -> Iterator[Genome]:

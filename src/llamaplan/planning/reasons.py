@@ -84,7 +84,7 @@ def _explanations(plan: Plan) -> Iterator[tuple[str, str, str]]:
     if s.cache_type_k == "f16":
         yield "-ctk -ctv", "f16 cache", "full precision; quantizing it would gain too little"
     else:
-        why = "the cache is quantized to save memory" + _against(
+        why = "a quantized cache is smaller to keep and to read" + _against(
             plan, None, "f16", attention=(True, "f16")
         )
         yield "-ctk -ctv", "", why
@@ -161,4 +161,5 @@ def _against(plan: Plan, test: Test | None, name: str, **choices: Any) -> str:
     ours_s, other_s = map(task.predicted_cost, (ours, other))
     if other_s / ours_s < _WORTH_SAYING:
         return ""
-    return f": {other_s / ours_s:.2f}x the {test or 'speed'} of {name}"
+    counted = ", with the opening" if test == "pp" and task.request.opening_tokens else ""
+    return f": {other_s / ours_s:.2f}x the {test or 'speed'} of {name}{counted}"

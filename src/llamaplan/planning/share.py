@@ -32,13 +32,14 @@ def share_warnings(plan: Plan) -> Iterator[CodedWarning]:
         return
     gpu, better, wanted_gib = found
     gain = plan.space.cost(plan.layout) / better.space.cost(better.layout)
-    if gain >= _WORTH_SAYING:
+    tps = _generation_tps(task, better.layout)
+    if gain >= 1 and max(gain, tps / _generation_tps(task, plan.layout)) >= _WORTH_SAYING:
         yield Warn.SHARE_HOLDS_BACK(
             name=gpu.name,
             gib=gpu.memory_mib / 1024,
             wanted_gib=wanted_gib,
             gain=gain,
-            tps=_generation_tps(task, better.layout),
+            tps=tps,
             remedy=_remedy(machine, wanted_gib),
         )
 
