@@ -26,18 +26,26 @@ def measured_total_tps(engine, model):
 
 
 def main(engine, model):
-    predicted = {
-        users: predicted_total_tps(engine, model, users) for users in USERS
-    }  # uncalibrated
+    def predicted():
+        return {users: predicted_total_tps(engine, model, users) for users in USERS}
+
+    plain = predicted()
+    llamaplan.calibrate(engine=engine)  # one sequence at a time, on stand-ins of other shapes
+    calibrated = predicted()
     rounds = [measured_total_tps(engine, model) for _ in range(ROUNDS)]
-    print("| Users | Measured gain | Its range | Predicted gain | Error |\n|---|---|---|---|---|")
+    print("| Users | Measured gain | Its range | Predicted | Predicted, calibrated |")
+    print("|---|---|---|---|---|")
     for users in USERS[1:]:
         gains = [one[users] / one[1] for one in rounds]
-        gain, ours = median(gains), predicted[users] / predicted[1]
-        spread = f"{min(gains):.2f}-{max(gains):.2f}"
-        print(f"| {users} | {gain:.2f}x | {spread} | {ours:.2f}x | {ours / gain - 1:+.0%} |")
+        gain, spread = median(gains), f"{min(gains):.2f}-{max(gains):.2f}"
+        ours = [tps[users] / tps[1] for tps in (plain, calibrated)]
+        cells = " | ".join(f"{own:.2f}x ({own / gain - 1:+.0%})" for own in ours)
+        print(f"| {users} | {gain:.2f}x | {spread} | {cells} |")
     alone = median(one[1] for one in rounds)
-    print(f"\nOne user: {alone:.1f} t/s measured, {predicted[1]:.1f} predicted.")
+    print(
+        f"\nOne user: {alone:.1f} t/s measured, {plain[1]:.1f} predicted, "
+        f"{calibrated[1]:.1f} calibrated."
+    )
 
 
 if __name__ == "__main__":

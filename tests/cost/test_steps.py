@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from layouts import layout_of, machine_with
 
@@ -37,3 +39,25 @@ def test_drafts_cost_less_than_as_many_users_and_those_less_than_as_many_steps(t
 def test_neighbouring_tokens_share_experts_as_was_measured(share, tokens, times):
     touched = touched_experts(share, tokens, 1, shipped().rates)
     assert touched / share == pytest.approx(times, rel=0.1)
+
+
+def test_separate_texts_touch_no_fewer_experts_than_neighbours_were_measured_to():
+    share = 8 / 256
+    assert touched_experts(share, 8, 8, shipped().rates) / share > 4.9 * 0.95
+
+
+def test_wide_vectors_speed_tiled_kernels_alone():
+    def gain(engine):
+        narrow = machine_with()
+        narrow = replace(narrow, cpu=replace(narrow.cpu, isa="avx2", vector_bits_per_cycle=512))
+        wide = replace(narrow, cpu=replace(narrow.cpu, isa="amx", vector_bits_per_cycle=1024))
+        slow, fast = (
+            Timing(layout_of("qwen3-30b-a3b:Q6_K", "", machine, engine), shipped().rates).step(
+                Step.reading(512, 0)
+            )["cpu_arithmetic"]
+            for machine in (narrow, wide)
+        )
+        return slow / fast
+
+    assert gain("llama.cpp") == pytest.approx(1, abs=0.01)
+    assert gain("ik") > 1.5

@@ -8,7 +8,7 @@ _WORTH_SAYING = 0.05  # of a turn
 
 def time_sentences(result: Prediction) -> list[str]:
     request, whole = result.request, short_duration(result.turn_s)
-    busy = f", with all {request.users} users busy" if request.users > 1 else ""
+    busy = f", with {request.users} users busy" if request.users > 1 else ""
     if not request.opening_tokens:
         return [
             f"{request.prompt_tokens:,} tokens in: first token after "

@@ -70,9 +70,15 @@ class CpuTime:
         self.dot_hz = self.vector_hz * (
             rates["cpu_dot_instructions"] if cpu.isa in _DOT_ISAS else 1
         )
-        self.byte_s = self._byte_seconds(cpu, ram, busy_cores) * self.starved
+        # On x86, llama.cpp's untiled kernels keep to AVX2 (ggml-cpu/arch/x86/quants.c).
+        narrow = (min(cpu.vector_bits_per_cycle, 512) / 512) ** rates["cpu_width_power"]
+        self.row_hz = self.dot_hz if cpu.isa == "i8mm" else self.plain_hz * narrow
+        core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
+        self.cores_byte_s = self.starved / (busy_cores * core_gbs * 1e9)
+        self.memory_byte_s = self._memory_byte_s(cpu, ram) * self.starved
+        self.byte_s = slower_of(self.memory_byte_s, self.cores_byte_s)
 
-    def _byte_seconds(self, cpu: Cpu, ram: Ram, busy_cores: float) -> float:
+    def _memory_byte_s(self, cpu: Cpu, ram: Ram) -> float:
         rates = self.rates
         if ram.measured_gbs:
             memory_s = 1 / (ram.measured_gbs * rates["measured_read"])
@@ -82,8 +88,7 @@ class CpuTime:
             )
         # The bandwidth is that of all sockets; an isolated run has one socket's.
         memory_s = memory_s * (1 / rates["sockets_read"] if self.sockets > 1 else cpu.sockets)
-        core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
-        return slower_of(memory_s, 1 / (busy_cores * core_gbs)) / 1e9
+        return memory_s / 1e9
 
     def _type_cost(self, type_name: str, test: Test) -> float:
         is_codebook, is_simple = _type_traits(type_name)
@@ -95,31 +100,45 @@ class CpuTime:
         return cost * (2 if type_name in FLOAT_TYPES and test == "pp" else 1)
 
     def matrices_s(self, matrices: Matrices, load: Load) -> tuple[float, float]:
-        """The time to read them, and the time to multiply them; the two overlap.
+        """The time to read them, and the time to multiply them; the two overlap."""
+        size_bytes, weights = matrices.size_bytes * load.touched, matrices.weights * load.touched
+        read_s = size_bytes * self.byte_s
+        if self._is_tiled(matrices):
+            return read_s, weights * self._tiled_cycles(matrices.type_name, load) / self.dot_hz
+        # A few rows are fetched for their first token. Their other tokens find them in the cache,
+        # and meanwhile that core fetches nothing.
+        first_s, further_s = (weights * s for s in self._row_seconds(matrices.type_name, load))
+        fetching_s = size_bytes * self.cores_byte_s
+        cores_s = slower_of(fetching_s, first_s) + further_s
+        return read_s, abs(cores_s**3 - fetching_s**3) ** (1 / 3)  # as slower_of adds it back
 
-        A matrix's first token pays for unpacking it, and the others run at a batch's rate.
-        """
-        rates, name = self.rates, matrices.type_name
-        cycles = self._type_cost(name, "tg") / rates["cpu_decode"] * self.starved
-        if load.step_tokens > 1:
-            # Tiles gain nothing on a token or two.
-            gain = self._tiling(matrices) ** (
-                load.tokens / (load.tokens + rates["cpu_half_tokens"])
-            )
-            cost = self._type_cost(name, "pp") * rates["cpu_age"] ** self.traits.age_years
-            further = 2 * (load.tokens - 1) * cost / (rates["cpu_matrix"] * gain)
-            cycles = cycles + further * self._scaling_loss()
-        read_s = matrices.size_bytes * load.touched * self.byte_s
-        return read_s, matrices.weights * load.touched * cycles / self.dot_hz
-
-    def _tiling(self, matrices: Matrices) -> float:
-        if self.traits.has_iqk_kernels:
-            return self.rates["ik_cpu_matrix"]
+    def _is_tiled(self, matrices: Matrices) -> bool:
         name = matrices.type_name
-        is_tiled = is_repacked(self.layout, name) or (
-            name in _TILED_WHEN_DENSE and not matrices.is_expert
+        return (
+            self.traits.has_iqk_kernels
+            or is_repacked(self.layout, name)
+            or (name in _TILED_WHEN_DENSE and not matrices.is_expert)
         )
-        return self.rates["cpu_tiled_matrix"] if is_tiled else 1
+
+    def _row_seconds(self, type_name: str, load: Load) -> tuple[float, float]:
+        """For each weight: of its first token, and of all others. Each unpacks it anew."""
+        token_s = 2 / (self.rates["cpu_matrix"] * self.row_hz)
+        first_s = token_s * self._type_cost(type_name, "tg") * self.starved
+        further_s = token_s * self._type_cost(type_name, "pp") * self._scaling_loss()
+        return first_s, further_s * (load.tokens - 1)
+
+    def _tiled_cycles(self, type_name: str, load: Load) -> float:
+        """For each weight. Its first token pays for unpacking it, and the others share that."""
+        rates = self.rates
+        cycles = self._type_cost(type_name, "tg") / rates["cpu_decode"] * self.starved
+        if load.step_tokens == 1:
+            return cycles
+        # Tiles gain nothing on a token or two.
+        best = rates["ik_cpu_matrix" if self.traits.has_iqk_kernels else "cpu_tiled_matrix"]
+        gain: float = best ** (load.tokens / (load.tokens + rates["cpu_half_tokens"]))
+        cost = self._type_cost(type_name, "pp") * rates["cpu_age"] ** self.traits.age_years
+        further: float = 2 * (load.tokens - 1) * cost / (rates["cpu_matrix"] * gain)
+        return cycles + further * self._scaling_loss()
 
     def barriers_s(self, work: DeviceWork) -> float:
         rates = self.rates
