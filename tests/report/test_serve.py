@@ -71,6 +71,8 @@ def with_vram_used(mib):
         ({"machine": describe_machine(cores=8, base=MACHINE)}, "stale: the machine has changed"),
         ({"machine": with_vram_used(12000)}, "stale: CUDA0 has 11,620 MiB less free VRAM"),
         ({"workload": Workload(context=8192)}, "not used: it is for a context of 4k"),
+        ({"workload": Workload(context=1024, users=2)}, "not used: it is for 1 user"),
+        ({"flags": "-c 2048"}, "not used: it is for a context of 4k"),
         ({"flags": "-t 7"}, "not used: your flags change its threads"),
     ],
 )
@@ -81,6 +83,17 @@ def test_a_tuning_that_does_not_hold_gives_way_to_a_plan(model, build, tuned, ch
     serving = serve(model, engine=replace(build, number=options.pop("number", 9222)), **options)
     assert serving.tuning_id is None
     assert serving.passed_over[0].startswith(f"Tuning {tuning.id} is {reason}")
+
+
+def test_a_tuning_for_a_larger_context_serves_a_smaller_one(model, build, tuned):
+    tuning = tuned()
+    serving = serve(model, machine=MACHINE, engine=build, workload=Workload(context=2048))
+    assert serving.tuning_id == tuning.id
+
+
+def test_a_projector_that_the_plan_left_out_is_not_fetched(build):
+    serving = serve("gemma-3-27b:Q4_K_M", machine=MACHINE, engine=build)
+    assert serving.command.count("--no-mmproj") == 1
 
 
 def test_a_changed_file_makes_a_tuning_stale(model, build, tuned, tiny_file):
