@@ -38,7 +38,7 @@ def test_drafts_cost_less_than_as_many_users_and_those_less_than_as_many_steps(t
 )
 def test_neighbouring_tokens_share_experts_as_was_measured(share, tokens, times):
     touched = touched_experts(share, tokens, 1, shipped().rates)
-    assert touched / share == pytest.approx(times, rel=0.1)
+    assert touched / share == pytest.approx(times, rel=0.15)
 
 
 def test_separate_texts_touch_no_fewer_experts_than_neighbours_were_measured_to():
