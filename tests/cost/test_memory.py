@@ -69,6 +69,22 @@ def test_random_flags_against_the_live_engine(seed, engine_folder, tmp_path):
     assert_exact(asked_case(probe_build(engine_folder), tmp_path, rng, spec, vulkan=seed % 3))
 
 
+@pytest.mark.parametrize("more", ["-c 8192", "-c 32768", "-c 16384 --n-cpu-moe 20"])
+def test_logits_larger_than_a_vulkan_chunk_reuse_nothing(
+    more, engine_folder, tmp_path, monkeypatch
+):
+    chunk_bytes = 64 * 2**20  # scaled down, since the software GPU refuses tensors over 128 MiB
+    monkeypatch.setattr("llamaplan.cost.memory.compute.VULKAN_CHUNK_BYTES", chunk_bytes)
+    spec, flags = "granite-3.1-1b-a400m:Q8_0", f"-ngl 99 -ub 512 -fa on -fit off {more}"
+    layout = layout_of(spec, flags, machine_with("RX 5700 XT vulkan"), "llama.cpp@9222")
+    variables = vulkan_variables(engine_folder, 1)
+    variables["GGML_VK_SUBALLOCATION_BLOCK_SIZE"] = str(chunk_bytes)
+    path = write_stand_in(model_named(spec), tmp_path / "sparse.gguf", filled=False)
+    settings = replace(layout.settings, environment=tuple(variables.items()))
+    theirs = dry_run(probe_build(engine_folder), path, settings)[0].compute_mib
+    assert theirs <= memory_of(layout).rows[0].compute_mib <= theirs + 32
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_random_flags_against_a_recent_engine_over_rpc(seed, recent_folder, tmp_path):
     rng = random.Random(2000 + seed)

@@ -86,6 +86,13 @@ def test_logits_are_the_slots_in_a_recent_server_and_every_tokens_elsewhere():
     assert compute_mib("llama-bench", "llama.cpp") > logits_mib
 
 
+def test_a_vulkan_card_holds_large_logits_beside_the_rest():
+    flags, card = "-c 0 -ub 2048 -b 2048 --n-cpu-moe 22", machine_with("RX 5700 XT vulkan")
+    found = predict("gpt-oss-20b:MXFP4", flags, machine=card, engine="llama.cpp@8648")
+    assert found.memory[0].compute_mib == pytest.approx(3214, rel=0.15)  # as m03a logged
+    assert not found.fits
+
+
 def test_only_a_pipeline_keeps_four_masks():
     def mask_mib(flags):
         layout = layout_of("qwen3-30b-a3b:Q4_K_M", f"-c 131072 -ngl 99 {flags}", two_cards)

@@ -12,6 +12,7 @@ from llamaplan.cost.setup import PIPELINE_COPIES, Layout
 _HOLES = 0.095  # of a stage's activations
 _HOLES_BESIDE_LOGITS = 0.13  # a micro-batch's logits rarely fit in what the blocks have freed
 _UP_AGAINST_DOWN = 2 / 3  # the usual quants give down more bits
+VULKAN_CHUNK_BYTES = 2**30  # its buffer comes in pieces, and a larger tensor gets one of its own
 
 
 def compute_bytes(layout: Layout) -> list[float]:
@@ -62,6 +63,11 @@ class _Buffer:
     @property
     def _is_host(self) -> bool:
         return self.place == self.layout.placement.host
+
+    @property
+    def _is_vulkan(self) -> bool:
+        sites = self.layout.placement.sites
+        return not self._is_host and sites[self.place].device.backend == "Vulkan"
 
     @property
     def _is_one_block(self) -> bool:
@@ -175,6 +181,9 @@ class _Buffer:
             "result_output": row_bytes * model.vocab_size,
             "weight": self.streamed.largest_dense_bytes,
         }
+        largest_piece_bytes = max([VULKAN_CHUNK_BYTES, *tensors.values()])
+        if self._is_vulkan and logits["result_output"] > largest_piece_bytes:
+            return tensors | {"result_output": logits["result_output"]}
         logits["holes"] = min(blocks_bytes, logits["result_output"] * _HOLES_BESIDE_LOGITS)
         if self.layout.is_pipelined:
             logits |= self._kept()
