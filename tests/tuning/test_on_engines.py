@@ -15,6 +15,7 @@ import pytest
 from engine_parts import rpc_server, vulkan_variables
 
 from llamaplan import list_measurements
+from llamaplan.cli.app import run
 from llamaplan.engine.process import start
 from llamaplan.engine.server import NoAnswerError, ask, free_port
 from llamaplan.model import synthetic_model, write_stand_in
@@ -57,6 +58,20 @@ def test_tune_ends_with_a_command_that_runs(llamaplan, any_engine, tiny_gguf):
     assert result["command"][1:3] == ["-m", str(tiny_gguf)]
     assert len(list_measurements()) == result["runs"] + result["confirmation_runs"]
     assert answers_a_chat(result["command"])
+
+
+def test_a_tuning_for_two_users_measures_both_and_says_whose_speed_it_is(
+    engine_folder, tiny_gguf, capsys
+):
+    options = ("--engine", str(engine_folder), *QUICK, "--runs", "2", "--budget", "5m")
+    assert run(["tune", str(tiny_gguf), *options, "--users", "2"]) == 0
+    text = capsys.readouterr().out
+    assert "-c 1024 -np 2" in text
+    assert "generation is for one of 2 users" in text
+    probes = [point.probe for stored in list_measurements() for point in stored.run.points]
+    assert {probe.sequences for probe in probes if probe.test == "tg"} >= {2}
+    assert run(["report", "--format", "markdown"]) == 0
+    assert "generation is for one of 2 users" in capsys.readouterr().out
 
 
 def test_a_model_split_between_the_cpu_and_a_vulkan_gpu(

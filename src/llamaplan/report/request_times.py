@@ -1,9 +1,13 @@
-"""How long a conversation's parts take, in words."""
+"""A conversation's times, and whose speed a figure is, in words."""
 
 from llamaplan.basics.sizes import short_duration
 from llamaplan.domain import Prediction
 
 _WORTH_SAYING = 0.05  # of a turn
+
+
+def speed_unit(users: int) -> str:
+    return "Tokens a second" + (f" (generation is for one of {users} users)" if users > 1 else "")
 
 
 def time_sentences(result: Prediction) -> list[str]:

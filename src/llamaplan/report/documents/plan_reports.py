@@ -21,10 +21,9 @@ from llamaplan.report.documents.blocks import (
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.sections import evidence_of, ranged
 from llamaplan.report.documents.setup_facts import setup_facts
-from llamaplan.report.request_times import time_sentences
+from llamaplan.report.request_times import speed_unit, time_sentences
 from llamaplan.report.terminal.layout import speed
 
-_RANGES = "Tokens a second, each with its 80% interval."
 _EVIDENCE = {
     "predicted": "Speeds marked predicted: they come from the cost model alone.",
     "calibrated": "Speeds marked calibrated: they are predictions, corrected by other runs.",
@@ -61,7 +60,7 @@ def prediction_report(result: Prediction, files: ModelFiles) -> Document:
         *sections.doubt_blocks(result.warnings),
         Table(("depth", "evidence", "prompt", "generation"), rows, word_columns=2),
         Paragraph(" ".join(time_sentences(result))),
-        Paragraph(f"{_RANGES} {result.bottleneck}"),
+        Paragraph(f"{_ranges([result])} {result.bottleneck}"),
         Charts(charts, "Spreads are 80% intervals."),
         Heading("Setup"),
         Facts(facts),
@@ -85,7 +84,9 @@ def comparison_report(result: Comparison, files: ModelFiles) -> Document:
         *(Paragraph(text, is_lead=not index) for index, text in enumerate(result.findings)),
         *sections.doubt_blocks([*result.warnings, *(w for plan in plans for w in plan.warnings)]),
         Table(headings, tuple(_table_row(*pair) for pair in named), word_columns=2),
-        Paragraph(f"{_RANGES} Each setup is planned anew for {sections.GOALS[result.goal]}."),
+        Paragraph(
+            f"{_ranges(plans)} Each setup is planned anew for {sections.GOALS[result.goal]}."
+        ),
         *_comparison_charts(named),
         Heading("Setups and commands"),
         *_setups(named, files),
@@ -96,6 +97,12 @@ def comparison_report(result: Comparison, files: ModelFiles) -> Document:
         ),
     )
     return Document(f"Comparison of {len(result.rows)} setups", blocks)
+
+
+def _ranges(plans: list[Prediction]) -> str:
+    """The plans of a comparison share their users."""
+    unit = speed_unit(plans[0].request.users if plans else 1)
+    return f"{unit}, each with its 80% interval."
 
 
 def _mark(series: str, depth: int, rate: Rate) -> Mark:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from llamaplan.basics.sizes import short_duration, short_tokens
+from llamaplan.basics.text import counted
 from llamaplan.dialects import shell_line
 from llamaplan.domain import Gain, Probe, Tuning
 from llamaplan.report.documents import sections
@@ -22,6 +23,7 @@ from llamaplan.report.documents.blocks import (
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.sections import measured, measured_mark, measured_table
 from llamaplan.report.documents.setup_facts import setup_facts
+from llamaplan.report.request_times import speed_unit
 from llamaplan.report.terminal.layout import speed
 
 
@@ -65,10 +67,11 @@ def _verdict(result: Tuning) -> Iterator[Block]:
         for row in result.rows
     )
     yield Table(("measured", "baseline", "winner", "gain (95% interval)"), rows)
+    unit = speed_unit(result.winner.request.users)
     yield Paragraph(
-        f"Tokens a second, measured: the mean ± the standard deviation of {result.rounds} "
-        f"interleaved repetitions. The goal was {sections.GOALS[result.goal]}, and the measured "
-        f"gain on it is {_gain(result.gain)}."
+        f"{unit}, measured: the mean ± the standard deviation of "
+        f"{counted(result.rounds, 'interleaved repetition')}. The goal was "
+        f"{sections.GOALS[result.goal]}, and the measured gain on it is {_gain(result.gain)}."
     )
     charts = tuple(
         Chart(

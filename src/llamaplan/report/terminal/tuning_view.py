@@ -3,7 +3,9 @@
 from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import short_duration, short_tokens
+from llamaplan.basics.text import counted
 from llamaplan.domain import Point, Tuning
+from llamaplan.report.request_times import speed_unit
 from llamaplan.report.terminal.layout import doubts, gib, indented, line, section, speed, table
 from llamaplan.report.terminal.prediction_view import commands, memory_section, remarks, subject
 
@@ -52,8 +54,9 @@ def _verdict(result: Tuning) -> RenderableType:
     # A baseline that was kept would only be compared with itself.
     columns = 3 if all(row.tuned == row.baseline for row in result.rows) else None
     heads = ("test", "depth", "baseline", "tuned", "ratio", "95% range")
+    rounds = counted(result.rounds, "interleaved round")
     return section(
-        f"Tokens a second, {evidence} in {result.rounds} interleaved rounds",
+        f"{speed_unit(result.winner.request.users)}, {evidence} in {rounds}",
         table(heads[:columns], [row[:columns] for row in rows]),
         indented(line(f"The baseline is {result.baseline_name}. {effort}")),
     )
