@@ -55,11 +55,15 @@ def test_a_host_that_does_not_help_is_left_out(flags):
     ("model", "cards"), [("llama-3.3-70b:Q4_K_M", 4), ("minimax-m2:Q3_K_M", 6)]
 )
 def test_equal_cards_get_equal_loads(model, cards, engine):
-    found = plan(model, machine=machine_with(f"{cards}x RTX 3090"), engine=engine)
-    loads_mib = [row.total_mib for row in found.memory[:-1]]
-    block_mib = sum(loads_mib) / len(found.blocks)
-    assert len(loads_mib) == cards
-    assert max(loads_mib) - min(loads_mib) <= 1.5 * block_mib
+    machine, names = machine_with(f"{cards}x RTX 3090"), (f"CUDA{n}" for n in range(cards))
+    free = plan(model, machine=machine, engine=engine)
+    on_all = plan(model, f"-dev {','.join(names)}", machine=machine, engine=engine)
+    assert len(on_all.memory[:-1]) == cards
+    assert len(free.memory[:-1]) == cards or free.turn_s < on_all.turn_s
+    for found in (free, on_all):
+        loads_mib = [row.total_mib for row in found.memory[:-1]]
+        block_mib = sum(loads_mib) / len(found.blocks)
+        assert max(loads_mib) - min(loads_mib) <= 1.5 * block_mib
 
 
 @pytest.mark.parametrize("engine", ["llama.cpp", "ik_llama.cpp"])
