@@ -7,7 +7,7 @@ import pytest
 from fakes.rigs import DESKTOP, RTX_3060, RTX_3090, RYZEN_GPU, FakeDevice, calls_to, fake_nvml, host
 
 from llamaplan import this_machine
-from llamaplan.engine.process import run
+from llamaplan.engine.process import run, start
 from llamaplan.machine import machine_key
 from llamaplan.machine.detection.facts import AmdMemory
 from llamaplan.model.stand_ins import writing
@@ -34,25 +34,38 @@ def plan_and_tune(llamaplan, big_file, monkeypatch):
         outcomes = {trial["label"]: trial["outcome"] for trial in tuned["trials"]}
         assert outcomes.pop("the engine's default", "ok") == default_outcome
         assert set(outcomes.values()) == {"ok"}, outcomes
-        assert not [call for call in calls_to(engine) if is_running(call["pid"])]
+        assert not still_running(engine)
         return plan, tuned
 
     return call
 
 
-def loads(command):
-    def is_up(child):
-        return "graph splits" in child.result().stderr
+def is_up(child):
+    return "graph splits" in child.result().stderr
 
+
+def loads(command):
     return "graph splits" in run([*command, "--port", "0"], limit_s=60, done=is_up).stderr
 
 
-def is_running(pid):
-    """Process ids are used again, on Windows soon."""
-    try:
-        return any("my engine" in word for word in psutil.Process(pid).cmdline())
-    except psutil.Error:
-        return False
+def still_running(engine):
+    """Process ids are used again, on Windows soon, and perhaps by another test's engine."""
+
+    def is_running(pid):
+        try:
+            return any(str(engine) in word for word in psutil.Process(pid).cmdline())
+        except psutil.Error:
+            return False
+
+    return [call for call in calls_to(engine) if is_running(call["pid"])]
+
+
+def test_a_server_left_running_would_be_noticed(rig, llamaplan, big_file):
+    engine = rig(DESKTOP, [RTX_3090])
+    _, plan = llamaplan("plan", big_file, "--engine", engine, *WORK)
+    with start([*plan["command"], "--port", "0"]) as child:
+        assert child.wait(60, is_up)
+        assert still_running(engine)
 
 
 def value_of(flag, result):
