@@ -4,7 +4,6 @@ import json
 import random
 import threading
 from dataclasses import replace
-from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -20,7 +19,6 @@ from llamaplan.domain import Build, Run, Settings, Workload
 from llamaplan.engine.server import free_port, serving
 from llamaplan.tuning.candidates import Candidate, CandidatePool
 from llamaplan.tuning.confirmation import Confirmation
-from llamaplan.tuning.features import Features
 from llamaplan.tuning.objective import Objective
 from llamaplan.tuning.proposer import ChatProposer
 from llamaplan.tuning.replay import ReplayRunner
@@ -34,20 +32,19 @@ from llamaplan.workflows.support.setups import setup_for_predicting
 HONEST = SimulatedMachine(shipped().rates)
 
 
-@cache
 def pool_for(goal="request", flags=""):
+    """A new one for each search: a pool remembers which genome first came to each setting."""
     setup = Setup(model_named("qwen3-30b-a3b:Q4_K_M"), machine_with("RTX 3060"), Build())
-    pool = CandidatePool(
+    return CandidatePool(
         [task_for(setup, Predictor(), parse_flags(flags.split()), Workload(), goal)]
     )
-    return pool, Features(pool)
 
 
 def searched(runner, *, goal="request", flags="", floors=None, budget_s=1e9, seed=0, **options):
-    pool, features = pool_for(goal, flags)
+    pool = pool_for(goal, flags)
     scheduler = Scheduler(pool, runner, budget_s, clock=lambda: runner.elapsed_s)
     strategy = GuidedEvolution(
-        pool, Objective(pool.task, floors or {}), scheduler.failure_model, seed, features
+        pool, Objective(pool.task, floors or {}), scheduler.failure_model, seed
     )
     default = Candidate(0, resolve(pool.task.setup, Settings(context=32768)), name="the default")
     search = Search(scheduler, strategy, [default], **options)
@@ -94,7 +91,7 @@ def test_it_learns_the_true_memory_edge(reports_peaks):
 def test_a_floor_on_tg_holds_while_pp_is_raised():
     def tg_against_default(**options):
         confirmation, winner = finished(searched(simulated(noise=0.005), goal="pp", **options))
-        probe = pool_for()[0].task.probes[1]
+        probe = pool_for().task.probes[1]
         default_s, winner_s = (
             Timing(c.layout, HONEST.rates).seconds(probe) for c in (confirmation.reference, winner)
         )
@@ -205,7 +202,7 @@ def test_a_real_llama_server_proposes_within_the_schema(engine_folder, tiny_gguf
 
 
 def test_a_resumed_search_retries_what_the_budget_cut_short_and_never_mixes_comparisons():
-    pool, records = pool_for()[0], {}
+    pool, records = pool_for(), {}
     plan, probes = pool.plans[0].layout, pool.task.probes
     default = resolve(pool.task.setup, Settings(context=32768))
 
