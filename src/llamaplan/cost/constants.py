@@ -56,3 +56,9 @@ def slower_of(first_s: float, second_s: float) -> float:
     """Two things that overlap: the longer one, and somewhat more where they are alike."""
     seconds: float = (first_s**3 + second_s**3 + 1e-90) ** (1 / 3)
     return seconds
+
+
+def without_overlap(both_s: float, first_s: float) -> float:
+    """The inverse of `slower_of`: the second time, from the first and that of both."""
+    seconds: float = abs(both_s**3 - first_s**3) ** (1 / 3)
+    return seconds

@@ -12,7 +12,7 @@ from llamaplan.cost.caches import Cache, as_latent, caches_of
 from llamaplan.cost.table import table_of
 from llamaplan.dialects import Traits, traits_of
 from llamaplan.dialects.drafting import NO_DRAFTING, Drafting, drafting_of
-from llamaplan.domain import Build, Layer, Machine, Model, Placement, Settings
+from llamaplan.domain import Backend, Build, Layer, Machine, Model, Placement, Settings
 from llamaplan.model.architectures.layers import is_listed
 
 PIPELINE_COPIES = 4  # of each input, one for each micro-batch under way
@@ -95,10 +95,13 @@ class Layout:
     def is_cache_elsewhere(self, place: int) -> bool:
         return not self.settings.kv_offload and place != self.placement.host
 
+    def backend(self, place: int) -> Backend:
+        placement = self.placement
+        return "CPU" if place == placement.host else placement.sites[place].device.backend
+
     def is_cuda(self, place: int) -> bool:
         """ROCm runs CUDA's code."""
-        sites = self.placement.sites
-        return place != self.placement.host and sites[place].device.backend in ("CUDA", "ROCm")
+        return self.backend(place) in ("CUDA", "ROCm")
 
     @cached_property
     def slots(self) -> int:

@@ -65,11 +65,6 @@ class _Buffer:
         return self.place == self.layout.placement.host
 
     @property
-    def _is_vulkan(self) -> bool:
-        sites = self.layout.placement.sites
-        return not self._is_host and sites[self.place].device.backend == "Vulkan"
-
-    @property
     def _is_one_block(self) -> bool:
         """As an MTP context is. Its mask is freed early, and leaves room for the experts."""
         return self.layout.setup.model.block_count == 1
@@ -181,8 +176,8 @@ class _Buffer:
             "result_output": row_bytes * model.vocab_size,
             "weight": self.streamed.largest_dense_bytes,
         }
-        largest_piece_bytes = max([VULKAN_CHUNK_BYTES, *tensors.values()])
-        if self._is_vulkan and logits["result_output"] > largest_piece_bytes:
+        is_vulkan = self.layout.backend(self.place) == "Vulkan"
+        if is_vulkan and logits["result_output"] > max([VULKAN_CHUNK_BYTES, *tensors.values()]):
             return tensors | {"result_output": logits["result_output"]}
         logits["holes"] = min(blocks_bytes, logits["result_output"] * _HOLES_BESIDE_LOGITS)
         if self.layout.is_pipelined:

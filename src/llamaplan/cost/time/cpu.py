@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from math import inf
 
-from llamaplan.cost.constants import Rates, slower_of, type_factor_name
+from llamaplan.cost.constants import Rates, slower_of, type_factor_name, without_overlap
 from llamaplan.cost.setup import Layout
 from llamaplan.cost.time.step import Load
 from llamaplan.cost.time.work import Attention, DeviceWork, Matrices
@@ -75,8 +75,8 @@ class CpuTime:
         self.row_hz = self.dot_hz if cpu.isa == "i8mm" else self.plain_hz * narrow
         core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
         self.cores_byte_s = self.starved / (busy_cores * core_gbs * 1e9)
-        self.memory_byte_s = self._memory_byte_s(cpu, ram) * self.starved
-        self.byte_s = slower_of(self.memory_byte_s, self.cores_byte_s)
+        memory_byte_s = self._memory_byte_s(cpu, ram) * self.starved
+        self.byte_s = slower_of(memory_byte_s, self.cores_byte_s)
 
     def _memory_byte_s(self, cpu: Cpu, ram: Ram) -> float:
         rates = self.rates
@@ -110,7 +110,7 @@ class CpuTime:
         first_s, further_s = (weights * s for s in self._row_seconds(matrices.type_name, load))
         fetching_s = size_bytes * self.cores_byte_s
         cores_s = slower_of(fetching_s, first_s) + further_s
-        return read_s, abs(cores_s**3 - fetching_s**3) ** (1 / 3)  # as slower_of adds it back
+        return read_s, without_overlap(cores_s, fetching_s)  # the caller overlaps the two again
 
     def _is_tiled(self, matrices: Matrices) -> bool:
         name = matrices.type_name
