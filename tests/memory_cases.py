@@ -1,7 +1,8 @@
 """Random memory cases, and what llama-fit-params says of them.
 
-`python tests/memory_cases.py RECENT_BUILD CONDA_BUILD` records tests/data/fit_print.jsonl anew.
-The recent build needs RPC, and the conda build the software Vulkan driver beside it.
+`python tests/memory_cases.py CONDA_BUILD RECENT_BUILD...` records tests/data/fit_print.jsonl anew.
+The conda build needs the software Vulkan driver beside it. The recent ones need RPC, and the first
+that loads a model answers for it.
 """
 
 import json
@@ -15,13 +16,15 @@ from functools import cache
 from pathlib import Path
 
 from engine_parts import rpc_server, vulkan_variables
+from model_files import CHECKED_NAMES
 
 from llamaplan.cost import Setup, memory_of, resolve
 from llamaplan.dialects import parse_flags
 from llamaplan.domain import Build, Device, EngineError
 from llamaplan.engine import dry_run, probe_build
 from llamaplan.machine import describe_machine
-from llamaplan.model import catalogue_names, layer_period, load_model, slice_model, write_stand_in
+from llamaplan.model import layer_period, load_model, slice_model, write_stand_in
+from llamaplan.workflows.support.loadable import is_loadable
 
 RECORD = Path(__file__).parent / "data" / "fit_print.jsonl"
 RULES = [
@@ -41,9 +44,8 @@ def model_of(spec, small):
     if not small:
         return model
     blocks = range(max(2 * layer_period(model), 8))
-    return slice_model(
-        model, blocks, vocab_size=8192, expert_count=min(model.expert_count, 16) or None
-    )
+    experts = min(model.expert_count, max(16, model.experts_used)) or None
+    return slice_model(model, blocks, vocab_size=8192, expert_count=experts)
 
 
 def random_flags(rng, model, buffers):
@@ -78,7 +80,8 @@ def predicted_memory(case):
     gpu = Device("test", "Vulkan", 10**7, 100, 10, 10)
     gpus = [replace(gpu, backend="RPC", address=address) for address in flags.rpc_servers]
     machine = replace(describe_machine(ram="2TB"), gpus=(*gpus, *[gpu] * case["vulkan"]))
-    build = Build(date=case["date"], cpu_features=("BLAS",) if case["vulkan"] else None)
+    features = ("BLAS",) if case["vulkan"] else None
+    build = Build(number=case["build"], date=case["date"], cpu_features=features)
     return memory_of(
         resolve(Setup(model_of(case["model"], case["small"]), machine, build, is_bench=True), flags)
     ).rows
@@ -101,6 +104,7 @@ def asked_case(build, folder, rng, spec, *, servers=(), vulkan=0):
     return {
         "model": spec,
         "small": bool(vulkan),
+        "build": build.number,
         "date": build.date or "2026-08",
         "vulkan": vulkan,
         "flags": flags,
@@ -108,18 +112,20 @@ def asked_case(build, folder, rng, spec, *, servers=(), vulkan=0):
     }
 
 
-def record(recent, conda):
+def record(conda, *recents):
     rng = random.Random(1)
     with ExitStack() as stack, RECORD.open("w") as out:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        servers = [stack.enter_context(rpc_server(recent.folder)) for _ in range(3)]
-        for name in catalogue_names():
+        rpc = {r: [stack.enter_context(rpc_server(r.folder)) for _ in range(3)] for r in recents}
+        for name in CHECKED_NAMES:
             spec = f"{name}:{'MXFP4' if 'oss' in name else rng.choice(['Q4_K_M', 'Q8_0'])}"
+            recent = next(build for build in recents if is_loadable(load_model(spec), build))
             cases = [
-                asked_case(recent, folder, rng, spec, servers=servers[:n])
+                asked_case(recent, folder, rng, spec, servers=rpc[recent][:n])
                 for n in (0, 1, 1, 1, 2, 2, 2, 3)
             ]
-            if max(t.size_bytes for t in model_of(spec, True).tensors) < 120 * 2**20:
+            small = model_of(spec, True)
+            if is_loadable(small, conda) and max(t.size_bytes for t in small.tensors) < 120 * 2**20:
                 cases += [
                     asked_case(conda, folder, rng, spec, vulkan=n) for n in (1, 1, 1, 1, 2, 2)
                 ]

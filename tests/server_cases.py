@@ -19,6 +19,7 @@ from functools import cache
 from pathlib import Path
 
 from engine_parts import rpc_server
+from model_files import CHECKED_NAMES
 
 from llamaplan.cost import Setup, memory_of, resolve
 from llamaplan.dialects import parse_flags
@@ -26,18 +27,12 @@ from llamaplan.domain import Build, Device
 from llamaplan.engine import probe_build
 from llamaplan.engine.server import ServerError, serving
 from llamaplan.machine import describe_machine
-from llamaplan.model import (
-    catalogue_names,
-    layer_period,
-    load_model,
-    slice_model,
-    synthetic_model,
-    write_stand_in,
-)
+from llamaplan.model import layer_period, load_model, slice_model, synthetic_model, write_stand_in
 
 RECORD = Path(__file__).parent / "data" / "server_buffers.jsonl"
 MTP_MODELS = ("qwen3.6-35b-a3b-mtp", "qwen3.5-122b-a10b-mtp", "qwen3-next-80b-a3b-mtp")
-BUFFER = re.compile(r"(\S+) +(KV|RS|compute) buffer size = +([\d.]+) MiB")
+OWN_MTP = ("qwen3.8-27b", "glm-5.2", "hy3", "mimo-v2.5", "nemotron-3.5-lightning-30b-a3b")
+BUFFER = re.compile(r"(\S+) +(KV|RS|DSV4 \w+ state|compute) buffer size = +([\d.]+) MiB")
 MOST_EXPERT_BYTES = 300e6  # of one tensor, since the server reads the whole file
 
 
@@ -49,7 +44,9 @@ def model_of(name):
     experts = min(model.expert_count, int(model.expert_count * MOST_EXPERT_BYTES / largest))
     blocks = range(max(2 * layer_period(model), 8))
     experts = max(experts, model.experts_used) or None
-    return slice_model(model, blocks, expert_count=experts, keeps_mtp=name in MTP_MODELS)
+    return slice_model(
+        model, blocks, expert_count=experts, keeps_mtp=name in (*MTP_MODELS, *OWN_MTP)
+    )
 
 
 @cache
@@ -80,7 +77,7 @@ def random_flags(rng, name, devices):
             flags += ["--n-cpu-moe", rng.choice([99, rng.randint(1, model.block_count)])]
         flags += ["-nkvo"] * (rng.random() < 0.05)
     speculation = []
-    if name in MTP_MODELS and rng.random() < 0.85:
+    if name in (*MTP_MODELS, *OWN_MTP) and rng.random() < 0.85:
         speculation = ["--spec-type", "draft-mtp"]
     elif rng.random() < 0.25:
         speculation = ["-md", "draft.gguf", "--spec-type", "draft-simple"]
@@ -156,7 +153,7 @@ def record(build, ggml, seed=2, file=RECORD):
             ["cc", "-shared", "-fPIC", *headers, source, *library, "-o", backend], check=True
         )
         server = stack.enter_context(rpc_server(build.folder))
-        for name in (*MTP_MODELS * 2, *catalogue_names()):
+        for name in (*MTP_MODELS * 2, *CHECKED_NAMES):
             rigs = [{"cards": count} for count in (0, 1, 1, 1, 2, rng.choice([2, 3]))]
             if model_of(name).size_bytes < 3e9:
                 rigs.append({"cards": rng.randint(0, 1), "servers": [server]})

@@ -7,7 +7,7 @@ from llamaplan.dialects import parse_flags
 from llamaplan.domain import Probe
 from llamaplan.engine import EngineRunner, conversations, probe_build
 from llamaplan.model import load_model, synthetic_model, write_stand_in
-from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.architectures.blueprint import Blueprint
 from llamaplan.model.metadata import Metadata
 from llamaplan.model.quants.quantize import FileFacts, quantized_model
 from llamaplan.workflows.support.setups import setup_for_predicting

@@ -5,7 +5,8 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, ClassVar
 
 from llamaplan.basics.sizes import MIB, round_up
-from llamaplan.domain import FLOAT_TYPES, InputError, Layer, Model
+from llamaplan.dialects.support import keeps_index
+from llamaplan.domain import FLOAT_TYPES, Backend, InputError, Layer, Model
 from llamaplan.model import row_bytes
 from llamaplan.model.architectures.layers import is_listed
 
@@ -16,6 +17,7 @@ Tensors = dict[str, float]  # sizes by name
 F16_BYTES, F32_BYTES = 2, 4
 MLA_ROPE_LENGTH = 64
 _MLA_HEAD_LENGTH = 256  # an expanded head's K without RoPE, and its V
+_FUSED_INDEXER_HEADS = 32  # DeepSeek's kind has this many or more. The others have no fused kernel.
 _row_bytes = lru_cache(maxsize=256)(row_bytes)
 _KINDS: list[type["Cache"]] = []
 
@@ -36,7 +38,7 @@ class Cache:
         _KINDS.append(cls)
 
     @classmethod
-    def is_kept_by(cls, layer: Layer, model: Model) -> bool:
+    def is_kept_by(cls, layer: Layer) -> bool:
         return layer.cache == cls.kind
 
     @cached_property
@@ -59,17 +61,49 @@ class Cache:
         return self.layout.stream_cells
 
     @property
+    def read_bytes(self) -> int:
+        """Of a cell that is attended to."""
+        return self.cell_bytes
+
+    @property
+    def streams(self) -> int:
+        return self.layout.streams
+
+    @property
     def size_bytes(self) -> int:
-        return self.cells * self.layout.streams * self.cell_bytes
+        return self.cells * self.streams * self.cell_bytes
+
+    @property
+    def is_own(self) -> bool:
+        """Otherwise it is an earlier block's, and takes no room here."""
+        return self.layer.source is None
 
     @property
     def checkpoint_bytes(self) -> int:
         """What the server copies, since it cannot roll it back."""
         return 0
 
-    def attended(self, depth: float) -> float:
-        """The cached tokens that a token at this depth looks at."""
-        return depth
+    def parked_bytes(self, tokens: int) -> int:
+        """Of a conversation that the server has moved to its prompt cache."""
+        return self.checkpoint_bytes or self.cell_bytes * tokens
+
+    def visible(self, depth: float) -> float:
+        """The cells that a token at this depth may look at."""
+        return depth / self.layer.tokens_per_cell
+
+    def attended(self, depth: float, tokens: int, backend: Backend) -> float:
+        """The cells that a kernel works on. Most only mask those that an indexer has left out."""
+        cells, top_k = self.visible(depth), self.layer.top_k
+        return min(cells, top_k) if top_k and self._skips_unchosen(tokens, backend) else cells
+
+    def _skips_unchosen(self, tokens: int, backend: Backend) -> bool:
+        layout, architecture = self.layout, self.layout.setup.model.architecture
+        if not layout.flash or not layout.uses_indexer:
+            return False
+        if tokens == 1 and (backend == "CPU" or is_listed(architecture, "gathers_chosen_cells")):
+            return True
+        has_kernel = backend in ("CUDA", "Metal", "RPC") and layout.traits.has("sparse_attention")
+        return has_kernel and architecture != "minimax-m3"
 
     def flops(self, tokens: int, cells: float) -> float:
         """Of a batch of tokens against that many cached ones."""
@@ -81,6 +115,10 @@ class Cache:
         layout, values = self.layout, self._live_values()
         if not layout.flash and self.has_mask:
             values["kq"] = self.cells * self.layer.heads
+        if self.has_mask and "attention.relative_length" in layout.setup.model.metadata:
+            values["position bias, and a copy"] = 2 * self.cells * self.layer.heads
+        if self.layer.top_k:
+            values["kq_mask of the chosen cells"] = self.cells * (1 if layout.flash else 2)
         tensors = {name: F32_BYTES * layout.micro_batch * count for name, count in values.items()}
         return tensors | {"cache, converted": self._converted_bytes(place)}
 
@@ -106,7 +144,7 @@ class Cache:
             and layout.settings.cache_type_k not in FLOAT_TYPES
         ):
             values = layer.kv_heads * (layer.key_length + layer.value_length)
-            return 2.0 * self.cells * layout.streams * values
+            return 2.0 * self.cells * self.streams * values
         return 0.0
 
 
@@ -129,7 +167,7 @@ class WindowCache(Cache):
         layout = self.layout
         if not self._is_short:
             return layout.stream_cells
-        sharing_slots = layout.slots // layout.streams
+        sharing_slots = layout.slots // self.streams
         wanted = layout.setup.model.window_tokens * sharing_slots + layout.micro_batch
         return round_up(min(layout.stream_cells, wanted), 256)
 
@@ -138,7 +176,7 @@ class WindowCache(Cache):
         cells = min(self.layout.setup.model.window_tokens, self.layout.stream_cells)
         return cells * self.cell_bytes if self._is_short else 0
 
-    def attended(self, depth: float) -> float:
+    def visible(self, depth: float) -> float:
         return min(depth, self.layout.setup.model.window_tokens)
 
 
@@ -183,12 +221,86 @@ class LatentCache(Cache):
         return 2.0 * min(expanded, layout.settings.attention_scratch_mib * MIB or expanded)
 
 
-class NoCache(Cache):
-    """A block that attends to an earlier block's cache, or has no attention at all."""
+class IndexCache(Cache):
+    """The keys that an indexer scores. `kv_heads` counts the rows stored, of which one is read."""
 
-    kind = "none"
-    has_mask = False
-    cell_bytes = 0
+    kind = "index"
+    is_per_head = False
+
+    @cached_property
+    def cell_bytes(self) -> int:
+        values = _row_bytes(self.layout.settings.cache_type_v, self.layer.value_length)
+        return self.layer.kv_heads * self.read_bytes + values
+
+    @property
+    def read_bytes(self) -> int:
+        layout = self.layout
+        type_name = "f16" if layout.traits.has_f16_indexer else layout.settings.cache_type_k
+        return _row_bytes(type_name, self.layer.key_length)
+
+    def visible(self, depth: float) -> float:
+        return super().visible(depth) if self.layout.uses_indexer else 0.0
+
+    @property
+    def is_own(self) -> bool:
+        setup = self.layout.setup
+        return super().is_own and keeps_index(setup.build, setup.model.architecture)
+
+    def flops(self, tokens: int, cells: float) -> float:
+        return 2.0 * self.layer.heads * self.layer.key_length * tokens * cells
+
+    def scratch(self, place: int) -> Tensors:
+        layout, layer = self.layout, self.layer
+        is_fused = layout.traits.has("fused_indexer") and layer.heads >= _FUSED_INDEXER_HEADS
+        scores = self.visible(layout.stream_cells) * (1 if is_fused else 2 * layer.heads)
+        values = {
+            "l_out, attn_norm": 2 * layout.setup.model.embedding_length,
+            "indexer_q": 2 * layer.heads * layer.key_length,
+            "indexer_score": scores,
+        }
+        return {name: F32_BYTES * layout.micro_batch * count for name, count in values.items()}
+
+
+class LatentWindowCache(WindowCache):
+    """DeepSeek V4's last tokens, whole: a K row that is its own V."""
+
+    kind = "latent_window"
+    is_per_head = False
+
+    @cached_property
+    def cell_bytes(self) -> int:
+        return self._key_bytes
+
+    @property
+    def streams(self) -> int:
+        """Even where the slots are asked to share one."""
+        return self.layout.slots if self.layout.traits.has_cache_per_slot else 1
+
+
+class CompressedCache(Cache):
+    """One such row for several tokens. Each slot has its own, as long as the context."""
+
+    kind = "compressed"
+    is_per_head = False
+
+    @cached_property
+    def cell_bytes(self) -> int:
+        return self._key_bytes
+
+    @property
+    def cells(self) -> int:
+        return round_up(-(-self.layout.stream_cells // self.layer.tokens_per_cell), 256)
+
+    @property
+    def streams(self) -> int:
+        return self.layout.slots
+
+    def parked_bytes(self, tokens: int) -> int:
+        return self.cell_bytes * tokens // self.layer.tokens_per_cell
+
+
+class CompressedIndexCache(IndexCache, CompressedCache):
+    kind = "compressed_index"
 
 
 class RecurrentState(Cache):
@@ -200,8 +312,13 @@ class RecurrentState(Cache):
     cell_bytes = 0
 
     @classmethod
-    def is_kept_by(cls, layer: Layer, model: Model) -> bool:
-        return layer.cache == cls.kind or layer.state_elements > 0
+    def is_kept_by(cls, layer: Layer) -> bool:
+        return layer.state_elements > 0 and layer.cache != CompressorState.kind
+
+    @property
+    def updated_elements(self) -> int:
+        """By each token."""
+        return self.layer.state_elements
 
     @property
     def size_bytes(self) -> int:
@@ -229,18 +346,33 @@ class RecurrentState(Cache):
         }
 
 
+class CompressorState(RecurrentState):
+    """The tokens that a compressed cache has yet to take in. Each token writes one row of it."""
+
+    kind = "compressor"
+    updated_elements = 0
+
+    @classmethod
+    def is_kept_by(cls, layer: Layer) -> bool:
+        return layer.cache == cls.kind
+
+    def scratch(self, place: int) -> Tensors:
+        return {}
+
+
 def caches_of(layout: "Layout", layer: Layer) -> tuple[Cache, ...]:
-    model = layout.setup.model
-    if all(kind.kind != layer.cache for kind in _KINDS):
+    if layer.cache != "none" and all(kind.kind != layer.cache for kind in _KINDS):
         raise InputError(
-            f"{model.label} has a cache of the kind '{layer.cache}', which this llamaplan cannot "
-            "size. Upgrade llamaplan, or ask the engine: llama-fit-params --fit-print on."
+            f"{layout.setup.model.label} has a cache of the kind '{layer.cache}', which this "
+            "llamaplan cannot size. Upgrade llamaplan, or ask the engine: llama-fit-params "
+            "--fit-print on."
         )
-    return tuple(kind(layout, layer) for kind in _KINDS if kind.is_kept_by(layer, model))
+    own = (kind(layout, layer) for kind in _KINDS if kind.is_kept_by(layer))
+    return (*own, *(cache for other in layer.beside for cache in caches_of(layout, other)))
 
 
 def has_latent_cache(model: Model) -> bool:
-    return any(layer.cache == LatentCache.kind for layer in model.layers)
+    return any(layer.cache in (LatentCache.kind, LatentWindowCache.kind) for layer in model.layers)
 
 
 def as_latent(layer: Layer, rank: int) -> Layer:

@@ -1,5 +1,6 @@
 """The inputs of the cost model, and the engine's defaults filled in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -7,15 +8,17 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from llamaplan.basics.sizes import round_up
+from llamaplan.basics.sizes import GIB, round_up
 from llamaplan.cost.caches import Cache, as_latent, caches_of
 from llamaplan.cost.table import table_of
 from llamaplan.dialects import Traits, traits_of
 from llamaplan.dialects.drafting import NO_DRAFTING, Drafting, drafting_of
+from llamaplan.dialects.support import keeps_index
 from llamaplan.domain import Backend, Build, Layer, Machine, Model, Placement, Settings
 from llamaplan.model.architectures.layers import is_listed
 
 PIPELINE_COPIES = 4  # of each input, one for each micro-batch under way
+_LAZY_BYTES = 4 * GIB
 _CUDA_FLASH_TYPES = ("f16", "bf16", "q8_0", "q4_0")
 
 
@@ -32,6 +35,8 @@ class Setup:
     is_narrowed: bool = False
     # Sized as llama-bench and llama-fit-params allocate: logits for every token, and no drafts.
     is_bench: bool = False
+    side_draft_mib: float = 0.0  # the size of an MTP side file that the server fetches
+    passed_over: Build | None = None  # the engine at hand, where it cannot load the model
 
     @cached_property
     def traits(self) -> Traits:
@@ -66,14 +71,28 @@ class Layout:
 
     def cache_bytes_by_block(self) -> NDArray[np.float64]:
         """Without the MTP blocks."""
-        sizes = [sum(cache.size_bytes for cache in caches) for caches in self.caches]
-        return np.array(sizes, dtype=float).take(table_of(self.setup.model).layer_kind)
+        return self.by_block(lambda cache: cache.size_bytes)
+
+    def by_block(self, amount: Callable[[Cache], float]) -> NDArray[np.float64]:
+        """Summed over the caches that each block owns."""
+        sums = [sum(amount(cache) for cache in caches if cache.is_own) for caches in self.caches]
+        return np.array(sums, dtype=float).take(table_of(self.setup.model).layer_kind)
 
     @cached_property
     def checkpoint_bytes(self) -> int:
         """Of one. 0 where the cache can be rolled back without."""
-        sizes = [sum(cache.checkpoint_bytes for cache in caches) for caches in self.caches]
-        return int(np.array(sizes).take(table_of(self.setup.model).layer_kind).sum())
+        return int(self.by_block(lambda cache: cache.checkpoint_bytes).sum())
+
+    @cached_property
+    def disk_bytes(self) -> float:
+        """Of the lookup table that the engine reads row by row, and never loads."""
+        size_bytes, mode = table_of(self.setup.model).lazy_bytes, self.settings.lazy_tables
+        if not size_bytes or not self.traits.has("lazy_tables") or mode == "off":
+            return 0.0
+        # By default a GPU that shares the RAM has it loaded, unless that GPU is Apple's.
+        devices = (site.device for site in self.placement.sites)
+        is_loaded = any(gpu.shares_host_ram and gpu.backend != "Metal" for gpu in devices)
+        return size_bytes if mode == "on" or (size_bytes > _LAZY_BYTES and not is_loaded) else 0.0
 
     @property
     def checkpoints(self) -> int:
@@ -136,6 +155,13 @@ class Layout:
     @property
     def runs_mtp(self) -> bool:
         return self.settings.mtp and self.setup.model.mtp_blocks > 0 and not self.setup.is_bench
+
+    @cached_property
+    def uses_indexer(self) -> bool:
+        """Where the model has one. Otherwise every token is attended to."""
+        build, architecture = self.setup.build, self.setup.model.architecture
+        is_ignored = architecture in self.traits.ignores_indexer_of
+        return keeps_index(build, architecture) and not is_ignored
 
     @property
     def rollback_tokens(self) -> int:

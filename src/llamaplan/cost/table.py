@@ -7,11 +7,13 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from llamaplan.domain import Model, Tensor
+from llamaplan.domain import Layer, Model
+from llamaplan.model.architectures.layers import is_listed
 
 Mask = NDArray[np.bool_]
 Places = NDArray[np.uint8]
-_INPUT = re.compile(r"(per_layer_)?token_embd\.|position_embd|token_types")
+_INPUT = re.compile(r"(per_layer_)?token_embd\.|position_embd|token_types|.*engram_embd")
+_LAZY_TABLE = "per_layer_token_embd.weight"
 _FFN_MATRIX = re.compile(r"\.ffn_(up|gate_up|gate|down)(_(ch)?exps)?(\.\d+)?\.weight")
 
 
@@ -52,14 +54,21 @@ class TensorTable:
         self.is_expert = np.array([tensor.is_routed_expert for tensor in tensors])
         self.is_down = np.array(["ffn_down" in name for name in self.names])
 
-        is_ffn = np.array([".ffn_" in name for name in self.names])
-        is_last = (self.layer == self.output_layer) | (is_ffn & (self.layer == self.run_blocks - 1))
+        self.is_ffn = np.array([".ffn_" in name for name in self.names])
+        self.last_block = model.main_blocks - 1
+        is_last = (self.layer == self.output_layer) | (
+            self.is_ffn & (self.layer == self.last_block)
+        )
+        # Gemma's E models project their input once for all the blocks.
+        is_last &= np.array([not name.startswith("per_layer_") for name in self.names])
+        is_lookup = np.array([i < own_count and t.is_lookup_table for i, t in enumerate(tensors)])
         # Files in ik's layout hold the MLA projection twice, and use one form at a time.
         is_spare = np.array(
             [".attn_kv_b." in n and n.replace("kv_b", "k_b") in names for n in self.names]
         )
+        is_unread = self.is_input | is_lookup | is_spare
         self.use = np.select(
-            [self.is_input | is_spare, is_last & self.is_expert, is_last, self.is_expert],
+            [is_unread, is_last & self.is_expert, is_last, self.is_expert],
             [Use.LOOKUP, Use.LAST_EXPERT, Use.LAST_DENSE, Use.EXPERT],
             Use.DENSE,
         )
@@ -72,15 +81,20 @@ class TensorTable:
             [self.layer_kinds.index(layer) for layer in model.layers[: self.run_blocks]], dtype=int
         )
         self.expert_bytes = self.bytes_by_layer(self.is_expert & ~self.is_mtp)
-        self._find_steps(tensors)
+        self.visits = 1 + np.bincount(model.repeats, minlength=self.output_layer + 1)  # by layer
+        can_be_lazy = is_listed(model.architecture, "lazy_tables")
+        self.is_lazy = np.array([can_be_lazy and name == _LAZY_TABLE for name in self.names])
+        self.lazy_bytes = float(self.size_bytes[self.is_lazy].sum())
+        self._find_steps(model)
 
     def bytes_by_layer(self, mask: Mask) -> NDArray[np.float64]:
         sums = np.bincount(self.layer, self.size_bytes * mask, self.output_layer + 1)
         return sums.astype(np.float64)
 
-    def _find_steps(self, tensors: list[Tensor]) -> None:
+    def _find_steps(self, model: Model) -> None:
         """A token passes through each block's largest attention matrix, then its up, gate and
         down matrices. Wherever the device changes along that path, it hops."""
+        tensors = self.tensors
         attention: dict[int, int] = {}
         ffn: dict[int, dict[str, int]] = {}
         for row, (tensor, layer) in enumerate(zip(tensors, self.layer.tolist(), strict=True)):
@@ -94,19 +108,25 @@ class TensorTable:
                 tensor.size_bytes >= tensors[attention.get(layer, row)].size_bytes
             ):
                 attention[layer] = row
-        steps: list[int] = []
-        ffn_share: list[float] = []
-        for layer in sorted(attention.keys() | ffn.keys()):
-            parts = ffn.get(layer, {})
+        steps: list[tuple[int, int, float, float]] = []
+        for layer, block in _run_order(model):
+            parts = ffn.get(block, {})
             rows = [parts[name] for name in ("gate_up", "up", "gate", "down") if name in parts]
-            if layer in attention:
-                steps.append(attention[layer])
-                ffn_share.append(0.0)
-            steps += rows
-            ffn_share += [1 / len(rows) for _ in rows]
-        self.steps = np.array(steps, dtype=int)
-        self.step_ffn_share = np.array(ffn_share)
+            if block in attention:  # where a block has only experts, this is its norm
+                mixes = layer < self.output_layer and model.layers[layer] != Layer("none")
+                steps.append((attention[block], layer, 0.0, mixes))
+            steps += [(row, layer, 1 / len(rows), 0.0) for row in rows]
+        columns = np.array(steps).reshape(-1, 4).T
+        self.steps, self.step_layer = columns[:2].astype(int)
+        self.step_ffn_share, self.step_mixer_share = columns[2:]
         self.ffn_rows = ffn
+
+
+def _run_order(model: Model) -> list[tuple[int, int]]:
+    """Each layer that a token visits, the output last, with the block whose weights it uses."""
+    order = [(block, block) for block in (*range(model.main_blocks), model.block_count)]
+    loop_end = max(model.repeats, default=0) + 1
+    return [*order[:loop_end], *enumerate(model.repeats, model.main_blocks), *order[loop_end:]]
 
 
 @lru_cache(maxsize=64)

@@ -36,6 +36,8 @@ class EngineFamily:
     drafts_inherit_cache_types: bool = False  # or else theirs is f16
     caches_mtp_block_twice: bool = False  # in the model's own context too
     has_mla_modes: bool = False
+    has_f16_indexer: bool = False  # or else its cache has K's type
+    ignores_indexer_of: tuple[str, ...] = ()  # architectures, which so attend to every token
     # Kernels
     repacks_by_default: bool = False
     has_iqk_kernels: bool = False  # its own for the CPU's matrices and attention

@@ -173,6 +173,10 @@ SETTINGS = (
             rank=11, tried_with="prompts",
         ),
     ),
+    Setting(
+        "lazy_tables", "-lzm --lazy-mode --tensor-read-lazy", values.one_of("auto", "on", "off"),
+        server=changed("-lzm"), bench=changed("-lzm"), only=LLAMA_CPP,
+    ),
     Setting(  # for ik, written with stream_min_tokens
         "streaming", "--op-offload", off_flags="-nopo --no-op-offload",
         compound_flags="-op --offload-policy",

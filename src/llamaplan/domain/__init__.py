@@ -10,7 +10,15 @@ from llamaplan.domain.errors import (
 )
 from llamaplan.domain.machine import Backend, Cpu, Device, Machine, Ram, Shell, System, VectorIsa
 from llamaplan.domain.measurement import Measurement, Outcome, Point, Run, Source
-from llamaplan.domain.model import FLOAT_TYPES, Layer, MetadataValue, Model, Tensor, TypeSource
+from llamaplan.domain.model import (
+    FLOAT_TYPES,
+    DraftFile,
+    Layer,
+    MetadataValue,
+    Model,
+    Tensor,
+    TypeSource,
+)
 from llamaplan.domain.placement import HOST, NOT_LOADED, Placement, Site
 from llamaplan.domain.prediction import (
     BlockPlace,

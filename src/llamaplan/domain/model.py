@@ -1,5 +1,6 @@
 """A model as the engine sees it: tensors, and what each block caches."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,7 @@ from llamaplan.domain.warnings import CodedWarning
 TypeSource = Literal["header", "recipe", "rules", "guessed"]
 FLOAT_TYPES = ("f32", "f16", "bf16")  # every other tensor or cache type is quantized
 MetadataValue = int | float | bool | str | tuple[int | float | bool | str, ...]
+_LOOKUP_TABLES = re.compile(r"(token|position|engram)_embd\.|token_types|tid2eid")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,11 @@ class Tensor:
     def is_routed_expert(self) -> bool:
         return "_exps" in self.name or "_chexps" in self.name
 
+    @property
+    def is_lookup_table(self) -> bool:
+        """A token reads a few rows of it, and multiplies by none."""
+        return bool(_LOOKUP_TABLES.search(self.name))
+
 
 @dataclass(frozen=True, slots=True)
 class Layer:
@@ -50,6 +57,20 @@ class Layer:
     key_length: int = 0
     value_length: int = 0
     state_elements: int = 0  # f32 values per sequence, where the block has a recurrent part
+    tokens_per_cell: int = 1  # of a cache that is compressed, or that is scanned in pools
+    top_k: int = 0  # the cells that an indexer leaves to attend to. 0 is all.
+    source: int | None = None  # the block that owns this cache, where this one only reads it
+    beside: tuple["Layer", ...] = ()  # the block's further caches
+
+
+@dataclass(frozen=True, slots=True)
+class DraftFile:
+    """A published file that drafts for a model, and is none by itself."""
+
+    kind: str  # "mtp", "dflash", "dspark" or "eagle3"
+    repo: str
+    path: str
+    size_bytes: int
 
 
 @dataclass(frozen=True, eq=False)  # identity is the key of the cost model's caches
@@ -59,7 +80,7 @@ class Model:
     spec: str  # text that loads this model again
     architecture: str
     tensors: tuple[Tensor, ...] = field(repr=False)
-    layers: tuple[Layer, ...] = field(repr=False)  # one per block, MTP blocks included
+    layers: tuple[Layer, ...] = field(repr=False)  # one per block, MTP and repeats included
     metadata: Mapping[str, MetadataValue] = field(repr=False)  # without the architecture prefix
     vocab_size: int
     embedding_length: int
@@ -74,6 +95,11 @@ class Model:
     ik_only_types: tuple[str, ...] = ()
     mainline_only_types: tuple[str, ...] = ()
     warnings: tuple[CodedWarning, ...] = ()
+    # A looped model has a further layer for each further visit. These are the blocks that they run.
+    repeats: tuple[int, ...] = ()
+    hf_path: str | None = None  # of its first file in the repo of `hf_ref`
+    shares_hf_tag: bool = False  # so the engine's -hf, given `hf_ref` alone, may take another file
+    drafts: tuple[DraftFile, ...] = ()
 
     @property
     def label(self) -> str:
@@ -82,6 +108,11 @@ class Model:
     @property
     def block_count(self) -> int:
         return len(self.layers)
+
+    @property
+    def main_blocks(self) -> int:
+        """Those that the file stores, but for the MTP ones."""
+        return self.block_count - self.mtp_blocks - len(self.repeats)
 
     @cached_property
     def size_bytes(self) -> int:

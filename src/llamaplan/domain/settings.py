@@ -67,6 +67,8 @@ class Settings:
     # Kept as given
     extra: tuple[str, ...] = ()
     environment: tuple[tuple[str, str], ...] = ()
+    # Last, so that the fields above keep their positions as arguments
+    lazy_tables: Literal["auto", "on", "off"] = "auto"  # read from the disk, row by row
 
     @property
     def micro_batch(self) -> int:

@@ -55,6 +55,10 @@ class Warn(Enum):
         "The architecture '{architecture}' {cause}. Its weights are counted from its tensors, but "
         "its context memory is an estimate: check it with llama-fit-params --fit-print on."
     )
+    ARCHITECTURE_UNCHECKED = (
+        "The memory of '{architecture}' follows upstream's source, and is unchecked against an "
+        "engine. Check it with llama-fit-params --fit-print on."
+    )
     HEADER_ONLY = (
         "{name} has its header but not its weights (or is a cut-off download). That is enough to "
         "plan with, but not to run."
@@ -64,11 +68,16 @@ class Warn(Enum):
         "{family} cannot load this file, which holds tensor types that only the other engine reads "
         "({types}). Use the command with another quant of its size."
     )
+    ENGINE_CANNOT_LOAD = "{engine} cannot load {model} ({architecture}). {needed}. {cure}."
+    ENGINE_PASSED_OVER = "{why} This answer is for that one."
+    NO_FILE_OF_THAT_NAME = "There is no file {name} here, so this is the catalogue's {model}."
     PROJECTOR_ASSUMED = "The projector {name} is not here; {mib:.0f} MiB is assumed."
     DRAFT_NOT_COUNTED = "The draft model's memory is not counted. {error}"
-    NO_MTP_BLOCK = (
-        "{model} has no MTP block, so none is counted, and the server cannot draft with it. Name "
-        "a GGUF that has one, or drop --spec-type."
+    NO_MTP_BLOCK = "{model} has no MTP block, so the server cannot draft with it. {remedy}."
+    NO_MTP_DRAFTING = "{engine} cannot draft with this model's MTP. {remedy}."
+    MTP_SIDE_FILE = (
+        "The MTP of {model} is a side file, {path} in {repo}. Its {gib:.1f} GiB are counted, but "
+        "not its cache and buffers."
     )
     FILE_NOT_OPENED = (
         "The memory of {name} is not counted, since the page opens no file that a command names. "
@@ -292,6 +301,9 @@ class Warn(Enum):
 
 # What can overturn a verdict is said beside it, and not among the warnings at the end.
 _BESIDE_VERDICT = (
+    Warn.ENGINE_CANNOT_LOAD,
+    Warn.ENGINE_PASSED_OVER,
+    Warn.NO_FILE_OF_THAT_NAME,
     Warn.HARDWARE_GUESSED,
     Warn.GPU_UNUSED,
     Warn.GPU_SIZE_GUESSED,

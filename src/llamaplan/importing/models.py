@@ -10,7 +10,8 @@ from llamaplan.domain import InputError, Model
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.found import StatedModel
 from llamaplan.model import catalogue_shape, reported_model
-from llamaplan.model.catalogue.entries import CatalogueEntry, find_entry
+from llamaplan.model.catalogue.entries import CatalogueEntry
+from llamaplan.model.catalogue.names import entry_or_none
 from llamaplan.model.gguf.file_names import plain_stem
 from llamaplan.model.quants.names import match_quant, quant_in_name
 
@@ -53,7 +54,7 @@ class ModelChoice:
             usual = None
         if usual and (stated.size_gib is None or _has_size(usual, stated)):
             return usual
-        entry = _entry(self.named.name) or _entry(catalogue_shape(self.named) or "")
+        entry = entry_or_none(self.named.name) or entry_or_none(catalogue_shape(self.named) or "")
         try:
             if entry:
                 return reported_model(entry.name, quant, size_gib=stated.size_gib)
@@ -75,7 +76,7 @@ class ModelChoice:
                 f"{printable(named.name)} has {named.parameters / 1e9:.3g}B; {step}"
             )
         entry = catalogue_entry(stated)
-        blocks = named.block_count - named.mtp_blocks
+        blocks = named.main_blocks
         if entry and (entry.plan.width, entry.plan.metadata.main_blocks) != (
             named.embedding_length,
             blocks,
@@ -91,14 +92,7 @@ def catalogue_entry(stated: StatedModel) -> CatalogueEntry | None:
     """The one that the text's own name for the model points to."""
     stem = plain_stem(re.split(r"[/\\]", stated.file[-300:])[-1])
     name = stem[: stem.upper().rfind(quant.upper())] if (quant := quant_in_name(stem)) else stem
-    return _entry(stated.spec[:300].partition(":")[0]) or _entry(name)
-
-
-def _entry(name: str) -> CatalogueEntry | None:
-    try:
-        return find_entry(name) if name else None
-    except InputError:
-        return None
+    return entry_or_none(stated.spec[:300].partition(":")[0]) or entry_or_none(name)
 
 
 def _has_size(model: Model, stated: StatedModel) -> bool:

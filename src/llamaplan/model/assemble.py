@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 from llamaplan.domain import CodedWarning, Model, Tensor, TypeSource, Warn
-from llamaplan.model.architectures.layers import describe_layers, is_listed, window_tokens
+from llamaplan.model.architectures.layers import (
+    describe_layers,
+    is_listed,
+    repeated_blocks,
+    window_tokens,
+)
+from llamaplan.model.architectures.sparse import SPARSE_ARCHITECTURES
 from llamaplan.model.limits import MAX_VOCAB_SIZE
 from llamaplan.model.metadata import Metadata
 from llamaplan.model.quants.tensor_types import find_type
@@ -24,7 +30,9 @@ def assemble_model(
     if stray := next((t for t in tensors if (t.block or 0) >= blocks), None):
         raise metadata.fault(f"has the tensor {stray.name}, but only {blocks} blocks")
     layers = describe_layers(architecture, metadata, tensors)
-    slides = any(layer.cache == "window" for layer in layers)
+    if not any(layer.heads or layer.state_elements for layer in layers):
+        raise metadata.fault("has no block that attends or keeps a state")
+    slides = any(layer.cache.endswith("window") for layer in layers)
     expert_count = metadata.count("expert_count")
     kinds = [kind for name in sorted({t.type_name for t in tensors}) if (kind := find_type(name))]
     return Model(
@@ -45,6 +53,7 @@ def assemble_model(
         type_source=type_source,
         ik_only_types=tuple(kind.name for kind in kinds if kind.engines == "ik"),
         mainline_only_types=tuple(kind.name for kind in kinds if kind.engines == "mainline"),
+        repeats=repeated_blocks(metadata),
         warnings=(*warnings, *_cache_warnings(architecture, metadata)),
     )
 
@@ -60,8 +69,10 @@ def _vocab_size(metadata: Metadata, tensors: Sequence[Tensor]) -> int:
 
 def _cache_warnings(architecture: str, metadata: Metadata) -> list[CodedWarning]:
     """A cache that no class describes is priced as plain attention, and never silently."""
+    if is_listed(architecture, "unchecked"):
+        return [Warn.ARCHITECTURE_UNCHECKED(architecture=architecture)]
     has_special_keys = any(is_listed(key, "special_cache_keys") for key in metadata.values)
-    if has_special_keys or is_listed(architecture, "special_cache"):
+    if has_special_keys and architecture not in SPARSE_ARCHITECTURES:
         return [Warn.CACHE_ESTIMATED(architecture=architecture, cause="has a special cache")]
     if not is_listed(architecture, "known"):
         return [Warn.CACHE_ESTIMATED(architecture=architecture, cause="is unknown to llamaplan")]

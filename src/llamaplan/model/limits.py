@@ -11,3 +11,4 @@ MAX_TENSOR_ELEMENTS = 2**40
 MAX_VOCAB_SIZE = 2_000_000
 MAX_DIMENSION = 2**24  # any width, head count or expert count
 MAX_CONFIG_BYTES = 4 * 2**20
+MAX_ENTRY_BYTES = 2**20  # of a catalogue entry

@@ -1,10 +1,12 @@
 """A model by any of its names. The Hub's modules load only when needed: they are slow to import."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from llamaplan.basics.text import printable
-from llamaplan.domain import InputError, Model
+from llamaplan.domain import InputError, Model, Warn
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
+from llamaplan.model.gguf.file_names import shard_names, shard_pattern
 from llamaplan.model.local import is_single_gguf, load_local, local_quants
 from llamaplan.model.quants.names import match_quant
 from llamaplan.model.specs import parse_spec
@@ -17,6 +19,10 @@ def load_model(spec: str | Path) -> Model:
         return load_local(Path(place), quant)
     if kind == "catalogue":
         return load_from_catalogue(place, quant)
+    if kind == "file name":
+        model = load_from_catalogue(place, quant)
+        absent = Warn.NO_FILE_OF_THAT_NAME(name=printable(str(spec).strip()), model=model.label)
+        return replace(model, warnings=(absent, *model.warnings))
     from llamaplan.model.hub.models import load_from_hub
 
     return load_from_hub(place, quant)
@@ -27,7 +33,7 @@ def list_quants(spec: str) -> list[str]:
     kind, place, _ = parse_spec(spec)
     if kind == "path":
         return local_quants(Path(place))
-    if kind == "catalogue":
+    if kind != "hub":
         return catalogue_quants(place)
     from llamaplan.model.hub.models import hub_quants
 
@@ -51,13 +57,8 @@ def download_command(model: Model) -> list[str] | None:
     if not model.hf_ref:
         return None
     repo, _, quant = model.hf_ref.partition(":")
-    command = ["hf", "download", repo]
-    if model.type_source == "header":
-        from llamaplan.model.hub.models import cached_file_names
-
-        names = cached_file_names(repo, quant)
-        if names and not names[0].startswith("-"):
-            return command + names
-    spelling = "[Mm][Xx][Ff][Pp]4" if quant == "MXFP4" else quant  # published in both cases
-    command += ["--include", f"*[-._]{spelling}[-.]*gguf"]
-    return command if quant.startswith("UD-") else [*command, "--exclude", "*UD-*"]
+    if not model.hf_path:
+        return ["hf", "download", repo, "--include", f"*[-._]{quant}[-.]*gguf"]
+    if model.type_source == "header" and not model.hf_path.startswith("-"):
+        return ["hf", "download", repo, *shard_names(model.hf_path)]
+    return ["hf", "download", repo, "--include", shard_pattern(model.hf_path)]

@@ -46,8 +46,7 @@ def local_quants(path: Path) -> list[str]:
             return [_load_gguf(path).quant]
         if path.is_dir() and (files := _ggufs_in(path)):
             return list(files)
-        config = path / "config.json" if path.is_dir() else path
-        return config_quants(_config_text(config), str(config))
+        return config_quants(config_text(path), str(path))
 
 
 def is_single_gguf(path: Path) -> bool:
@@ -100,13 +99,15 @@ def _load_folder(folder: Path, typed_quant: str | None) -> Model:
     return replace(model, warnings=(Warn.DEFAULT_QUANT(quant=quant), *model.warnings))
 
 
-def _config_text(path: Path) -> str:
-    return read_text(path, what="model config", limit_bytes=MAX_CONFIG_BYTES)
+def config_text(path: Path) -> str:
+    """Of the file, or of the one in the folder."""
+    file = path / "config.json" if path.is_dir() else path
+    return read_text(file, what="model config", limit_bytes=MAX_CONFIG_BYTES)
 
 
 def _load_config(path: Path, quant: str | None) -> Model:
     name = printable(path.parent.name if path.name == "config.json" else path.stem)
-    return model_from_config(_config_text(path), quant, name=name, place=str(path))
+    return model_from_config(config_text(path), quant, name=name, place=str(path))
 
 
 def _load_gguf(path: Path) -> Model:

@@ -1,10 +1,13 @@
 """Numbers from a model's metadata, checked as they are read."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from llamaplan.domain import InputError, MetadataValue
 from llamaplan.model.limits import MAX_BLOCKS, MAX_DIMENSION
+
+_NOT_PER_BLOCK = re.compile(r"dimension_sections|source_layers|^ple\.|^engram\.")
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,23 @@ class Metadata:
             raise self.fault(f"gives no {key}")
         return value
 
+    def numbers(self, key: str, *, limit: int = MAX_DIMENSION) -> list[int]:
+        value = self.values.get(key, ())
+        items = value if isinstance(value, tuple) else (value,)
+        return [self._checked(key, item, limit) for item in items]
+
+    def of_block(self, key: str, block: int, default: int = 0) -> int:
+        if not isinstance(self.values.get(key), tuple):
+            return self.count(key, default)
+        return self.per_block(key)[block]
+
     def per_block(self, key: str, default: int = 0) -> list[int]:
         """A value for each block, whether the key holds one number or an array."""
         value = self.values.get(key)
         if not isinstance(value, tuple):
             return [self.count(key, default)] * self.blocks
+        if key == "attention.compress_ratios":  # also lists drafting blocks that the file lacks
+            value = value[: self.blocks]
         if not self.main_blocks <= len(value) <= self.blocks:
             raise self.fault(f"has {len(value)} values of {key} for {self.blocks} blocks")
         counts = [self._checked(key, item, MAX_DIMENSION) for item in value]
@@ -42,6 +57,25 @@ class Metadata:
     def main_blocks(self) -> int:
         """The blocks before the MTP ones."""
         return self.blocks - self.count("nextn_predict_layers", limit=self.blocks - 1)
+
+    def per_block_arrays(self) -> dict[str, tuple[int | float | bool | str, ...]]:
+        return {
+            key: value[: self.blocks]
+            for key, value in self.values.items()
+            if isinstance(value, tuple)
+            and len(value) >= self.main_blocks
+            and not _NOT_PER_BLOCK.search(key)
+        }
+
+    def with_mtp_blocks(self, count: int) -> "Metadata":
+        """In each array they take the largest value, so they attend, and slide where any does."""
+        if not count:
+            return self
+        values = {**self.values, "block_count": self.blocks + count, "nextn_predict_layers": count}
+        for key, array in self.per_block_arrays().items():
+            if key != "attention.indexer.types":  # the engine wants it for the main blocks alone
+                values[key] = array + (max(array),) * count
+        return Metadata(values, self.origin)
 
     def fault(self, what: str) -> InputError:
         return InputError(

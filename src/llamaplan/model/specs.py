@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from llamaplan.basics.text import plain, printable
 from llamaplan.domain import InputError
+from llamaplan.model.catalogue.names import entry_or_none, name_and_quant
 from llamaplan.model.quants.names import quant_in_name
 
 _HUB_PREFIX = re.compile(r"^(?:hf://|(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/)")
@@ -15,7 +16,7 @@ _MAX_SPEC_CHARACTERS = 4096
 
 
 class Spec(NamedTuple):
-    kind: Literal["path", "hub", "catalogue"]
+    kind: Literal["path", "hub", "catalogue", "file name"]  # the last: of no file, but of an entry
     place: str
     quant: str | None
 
@@ -39,11 +40,14 @@ def parse_spec(spec: str | Path) -> Spec:
     if _HUB_PREFIX.match(place):
         return _hub_address(_HUB_PREFIX.sub("", place), quant)
     is_file_name = place.lower().endswith((".gguf", ".json"))
-    if not isinstance(spec, Path) and not is_file_name:
-        if _REPO.fullmatch(place):
-            return Spec("hub", place, quant)
-        if not re.search(r"[/\\]", place):
-            return Spec("catalogue", place, quant)
+    if not isinstance(spec, Path) and not is_file_name and _REPO.fullmatch(place):
+        return Spec("hub", place, quant)
+    if not isinstance(spec, Path) and not re.search(r"[/\\]", place) and not os.path.lexists(place):
+        name, quant = name_and_quant(place, quant)
+        if not is_file_name:
+            return Spec("catalogue", name, quant)
+        if quant and entry_or_none(name):
+            return Spec("file name", name, quant)
     what = "is a link to a file that is gone" if os.path.lexists(place) else "does not exist"
     raise InputError(f"{printable(place)} {what}. Check the path, or download the model again.")
 

@@ -12,7 +12,7 @@ from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.placement.families import rules_for
 from llamaplan.cost.placement.places import bare_layout, follow_layers, is_all_on_gpus, with_places
 from llamaplan.cost.table import Places, table_of
-from llamaplan.domain import Settings
+from llamaplan.domain import NOT_LOADED, Settings
 from llamaplan.planning.reuse import reserved_mib
 from llamaplan.planning.task import PlanTask
 
@@ -152,7 +152,8 @@ class Placer:
 
     def _without_experts(self, places: Places) -> Places:
         bare = places.copy()
-        bare[self.table.is_expert & ~self.table.is_mtp] = self.host
+        is_idle = (places != NOT_LOADED) & (not self.empty.settings.mtp)  # loaded, and never run
+        bare[self.table.is_expert & (~self.table.is_mtp | is_idle)] = self.host
         return bare
 
     def _surplus_bytes(self, layout: Layout) -> tuple[NDArray[np.float64], bool]:
@@ -173,9 +174,8 @@ class Placer:
             return 0.0
         sums = np.concatenate([[0], np.cumsum(table.expert_bytes[blocks])])
         ends = np.searchsorted(sums, sums[:-1] + room, side="right") - 1
-        first = int(
-            np.argmax(ends - np.arange(len(blocks)) + (sums[ends] - sums[:-1]) / (room + 1))
-        )
+        trips = np.concatenate([[0], np.cumsum(table.visits[blocks])])  # a looped block has several
+        first = int(np.argmax(trips[ends] - trips[:-1] + (sums[ends] - sums[:-1]) / (room + 1)))
         end = int(ends[first])
         taken = float(sums[end] - sums[first])
         if end > first:
@@ -201,11 +201,17 @@ class Placer:
             loads[: table.run_blocks] += self.empty.cache_bytes_by_block()
         return loads
 
+    @property
+    def _typical_block(self) -> int:
+        """The first with experts from the middle on."""
+        middle = (self.table.last_block + 1) // 2
+        return middle + int(np.argmax(self.table.expert_bytes[middle:] > 0))
+
     def _rooms(self) -> NDArray[np.float64]:
         """Bytes that each GPU has for layers, judged with the layers spread evenly."""
         layers = self._layers((0, *self._in_proportion(np.ones(len(self.gpus)))))
         whole = follow_layers(self.empty, layers)
-        whole[self.table.is_expert & (self.table.layer == self.table.run_blocks // 2)] = self.host
+        whole[self.table.is_expert & (self.table.layer == self._typical_block)] = self.host
         rows = memory_of(with_places(self.empty, layers, whole, has_rules=True)).gpus
         spare_mib = np.array([row.spare_mib + row.weights_mib + row.context_mib for row in rows])
         rooms: NDArray[np.float64] = np.maximum(spare_mib - self.margins_mib, 1e-3) * MIB

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from llamaplan.domain import LlamaplanError, Tuning
 from llamaplan.domain.workload import PRESETS, Workload, WorkloadKind
 from llamaplan.machine import search_parts, summary
-from llamaplan.model import catalogue_names
+from llamaplan.model.catalogue.entries import all_entries
 from llamaplan.report.json.page import stored_tuning_json
 from llamaplan.report.json.results import Json
 from llamaplan.store import Store
@@ -76,7 +76,7 @@ def _choices(inputs: PageInputs) -> Json:
     return {
         "start": {"model": model, "quant": quant, "machine": inputs.first_machine},
         "given_models": list(inputs.files),
-        "catalogue_models": catalogue_names(),
+        "catalogue_models": sorted(entry.name for entry in all_entries()),
         "machines": [{"name": n, "summary": summary(m)} for n, m in inputs.machines.items()],
         "workloads": {kind: _usual_lengths(kind) for kind in PRESETS},
     }

@@ -10,8 +10,9 @@ from llamaplan.dialects.signs import family_needed
 from llamaplan.domain import Build, CodedWarning, Family, InputError, Machine, Model, Warn
 from llamaplan.machine import change_machine, describe_machine, load_machine, saved_machines
 from llamaplan.model import load_model
-from llamaplan.model.catalogue.entries import CatalogueEntry, find_entry
+from llamaplan.model.catalogue.entries import CatalogueEntry
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
+from llamaplan.model.catalogue.names import find_entry
 from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
 from llamaplan.workflows.support.arguments import EngineLike, given_build
 from llamaplan.workflows.support.setups import installed_build, this_machine

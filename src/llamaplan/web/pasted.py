@@ -7,7 +7,7 @@ from dataclasses import replace
 from llamaplan.cost import Setup
 from llamaplan.dialects.drafting import drafting_of
 from llamaplan.domain import InputError, Model, Prediction, Warn, Workload
-from llamaplan.model.catalogue.entries import find_entry
+from llamaplan.model.catalogue.names import find_entry
 from llamaplan.model.quants.names import quant_in_name
 from llamaplan.report.json.results import Json
 from llamaplan.web.inputs import PageInputs

@@ -35,6 +35,7 @@ from llamaplan.workflows.results import kept, saving
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, as_model
 from llamaplan.workflows.support.commands import server_command
 from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.support.loadable import check_loadable
 from llamaplan.workflows.support.measuring import (
     file_to_run,
     record,
@@ -42,7 +43,7 @@ from llamaplan.workflows.support.measuring import (
     warn_beforehand,
 )
 from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import check_readable, setup_for_running
+from llamaplan.workflows.support.setups import setup_for_running
 
 MAX_SERIES = 500
 _PATIENCE, _GRACE_S = 20, 120.0  # a run may take this many times its prediction, and then some
@@ -115,7 +116,7 @@ def bench(
         raise InputError("A benchmark needs a model, and at least 1 repetition.")
     first = setup_for_running(loaded[0], machine, engine, install=install, progress=progress)
     for model in loaded:
-        check_readable(model, first.build)
+        check_loadable(model, first.build)
     variants, warnings = _variants(first, flags, wanted, len(loaded))
     probes = _probes(wanted, max(settings.micro_batch for _, settings in variants))
     warnings += _clamp_warnings(variants, probes)

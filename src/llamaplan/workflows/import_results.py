@@ -48,7 +48,8 @@ from llamaplan.workflows.support.arguments import (
     given_build,
 )
 from llamaplan.workflows.support.given_flags import FlagsLike
-from llamaplan.workflows.support.setups import check_readable, installed_build, this_machine
+from llamaplan.workflows.support.loadable import check_readable
+from llamaplan.workflows.support.setups import installed_build, this_machine
 
 _TELLING_GAPS = {
     "cpu": ("the CPU", "--cpu"),

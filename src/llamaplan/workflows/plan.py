@@ -8,6 +8,7 @@ from pathlib import Path
 from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, memory_of
+from llamaplan.cost.table import table_of
 from llamaplan.dialects.signs import unreadable_types
 from llamaplan.domain import (
     HOST,
@@ -19,8 +20,12 @@ from llamaplan.domain import (
     Prediction,
 )
 from llamaplan.engine import can_dry_run, dry_run, tools_of
-from llamaplan.model import catalogue_names, write_stand_in
-from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
+from llamaplan.model import write_stand_in
+from llamaplan.model.catalogue.models import (
+    catalogue_quants,
+    is_from_catalogue,
+    load_from_catalogue,
+)
 from llamaplan.planning import Plan, PlanTask, Space, best_plan, reasons_for
 from llamaplan.planning.advice import load_blockers, machine_warnings
 from llamaplan.planning.planner import anything_fits
@@ -34,6 +39,7 @@ from llamaplan.workflows.support.given_flags import (
     read_flags,
     with_companions,
 )
+from llamaplan.workflows.support.loadable import is_loadable
 from llamaplan.workflows.support.plan_tasks import task_for
 from llamaplan.workflows.support.predictions import prediction_of
 from llamaplan.workflows.support.predictors import predictor_for
@@ -82,6 +88,8 @@ def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     try:
         found = best_plan(Space(task))
     except DoesNotFitError as error:
+        if lazy := _with_table_on_disk(task):
+            return checked_plan(lazy)
         doubts = "".join(f" {text}" for text in machine_warnings(task.setup.machine))
         raise DoesNotFitError(f"{error}{share_cure(task)}{_smaller_quant(task)}{doubts}") from None
     if blocker := next(load_blockers(found.layout), None):
@@ -90,7 +98,8 @@ def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     is_remote = bool(found.layout.settings.rpc_servers)  # planning reaches no other host
     # A dry run that really allocates is worth its time only where a GPU can overflow.
     is_needless = tools_of(setup.build).DRY_RUN_ALLOCATES and not found.layout.placement.sites
-    if not setup.machine.is_local or not can_dry_run(setup.build) or is_remote or is_needless:
+    can_run = can_dry_run(setup.build) and is_loadable(setup.model, setup.build)
+    if not setup.machine.is_local or not can_run or is_remote or is_needless:
         return found, []
     try:
         excess_mib = dry_run_excess_mib(found.layout)
@@ -103,6 +112,14 @@ def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     except (EngineError, InputError) as error:  # the second: no room for a stand-in
         return found, [f"The memory figures are not checked. {error}"]
     return found, ["The engine's dry run confirms that this fits."]
+
+
+def _with_table_on_disk(task: PlanTask) -> PlanTask | None:
+    """The engine loads a small lookup table, and any beside a GPU that shares the RAM."""
+    has_table = table_of(task.setup.model).lazy_bytes and task.setup.traits.has("lazy_tables")
+    if not has_table or task.held.lazy_tables != "auto":
+        return None
+    return replace(task, held=replace(task.held, lazy_tables="on"))
 
 
 def dry_run_excess_mib(layout: Layout) -> float:
@@ -121,7 +138,7 @@ def dry_run_excess_mib(layout: Layout) -> float:
 def _smaller_quant(task: PlanTask) -> str:
     """From the catalogue alone: a Hub repo would cost a download of every header."""
     setup, machine = task.setup, task.setup.machine
-    if setup.model.type_source == "header" or setup.model.name not in catalogue_names():
+    if not is_from_catalogue(setup.model):
         return ""
     quants = catalogue_quants(setup.model.name)
     all_memory_mib = machine.ram.size_gib * 1024 + sum(gpu.memory_mib for gpu in machine.gpus)

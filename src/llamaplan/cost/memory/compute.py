@@ -57,6 +57,7 @@ class _Buffer:
         # The host convolves its own recurrent state even when the projections are streamed, and
         # does the whole update when each drafted token needs a state.
         states = [cache.scratch(self.place) for cache in self.assigned.caches if cache.is_state]
+        states = [state for state in states if state]
         whole = layout.rollback_tokens > 0
         return [{"conv_input": s["qkv_mixed"]} | (s if whole else {}) for s in states]
 
@@ -132,7 +133,7 @@ class _Buffer:
     def _expert_ffn(self) -> Tensors:
         layout, graph = self.layout, graph_of(self.layout.setup.model)
         width = self._rows(layout.experts_used * graph.expert_width)
-        down = layout.experts_used * self._embeddings
+        down = self._rows(layout.experts_used * graph.expert_output_width)
         if self.duty & Duty.EXPERT_UP and not (self._is_one_block and down > 2 * width):
             tensors = {"ffn_moe_up": width, "ffn_moe_gate": width, "ffn_moe_swiglu": width}
             # Down takes the place of up and gate, unless it is larger than both.
@@ -154,7 +155,7 @@ class _Buffer:
         width = self._rows(layout.experts_used * graph.expert_width)
         tensors = self._residuals() | {
             "ffn_moe_swiglu": width,
-            "ffn_moe_down": max(layout.experts_used * self._embeddings, width),
+            "ffn_moe_down": max(self._rows(layout.experts_used * graph.expert_output_width), width),
             "attn_out, attn_norm": 2 * self._embeddings,
         }
         # Where small biases cross between GPUs too, one of them can land behind a weight and

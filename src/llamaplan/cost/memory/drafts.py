@@ -65,6 +65,5 @@ def _mtp_model(model: Model) -> tuple[Model, list[int]]:
         replace(t, name=t.name.replace(f"blk.{t.block}.", f"blk.{(t.block or 0) - first}."))
         for t in (table.tensors[row] for row in rows if row < len(model.tensors))
     )
-    attending = next(layer for layer in reversed(model.layers[:first]) if layer.heads)
-    layers = (replace(attending, state_elements=0),) * model.mtp_blocks
+    layers = tuple(layer.beside[0] for layer in model.layers[first:])
     return replace(model, tensors=tensors, layers=layers, mtp_blocks=0), rows

@@ -31,10 +31,12 @@ class Graph:
 
     dense_width: int
     expert_width: int
+    expert_output_width: int  # less than the model's, where the experts work in a latent
     has_ffn_biases: bool
     step_duties: Places
     prompt_duties: Places  # without the last block's, where only the outputs pass through it
     mixer_rows: NDArray[np.int_]
+    mixer_layers: NDArray[np.int_]
     first_attending: int  # block
 
 
@@ -72,19 +74,23 @@ def graph_of(model: Model) -> Graph:
         [Duty.EXPERT_DOWN, Duty.EXPERT_UP, Duty.DENSE_DOWN],
         Duty.DENSE_UP,
     )
-    others = np.where(table.layer[table.steps] == table.output_layer, Duty.OUTPUT, Duty.MIXER)
+    others = np.where(table.step_layer == table.output_layer, Duty.OUTPUT, Duty.MIXER)
     duties = np.where(table.step_ffn_share > 0, ffn_duties, others).astype(np.uint8)
-    is_last_ffn = (table.step_ffn_share > 0) & (table.layer[table.steps] == table.run_blocks - 1)
+    is_last_ffn = (table.step_ffn_share > 0) & (table.step_layer == table.last_block)
     # Those that can draft with MTP keep every token to the end.
     is_last_ffn &= not model.mtp_blocks and not is_listed(model.architecture, "interval_recurrent")
+    is_mixer = (table.step_ffn_share == 0) & (others == Duty.MIXER)
+    experts = [tensor for tensor in downs if tensor.is_routed_expert and len(tensor.shape) > 1]
     return Graph(
         dense_width=max((t.shape[0] for t in downs if not t.is_routed_expert), default=0),
-        expert_width=max((t.shape[0] for t in downs if t.is_routed_expert), default=0),
+        expert_width=max((tensor.shape[0] for tensor in experts), default=0),
+        expert_output_width=max((tensor.shape[1] for tensor in experts), default=0),
         has_ffn_biases=any(n.endswith(("_exps.bias", "exp_probs_b.bias")) for n in table.names),
         step_duties=duties,
         prompt_duties=np.where(is_last_ffn, np.uint8(0), duties),
         first_attending=next((block for block, x in enumerate(model.layers) if x.heads), 0),
-        mixer_rows=table.steps[(table.step_ffn_share == 0) & (others == Duty.MIXER)],
+        mixer_rows=table.steps[is_mixer],
+        mixer_layers=table.step_layer[is_mixer],
     )
 
 
@@ -117,8 +123,8 @@ def _caches_by_place(layout: Layout, places: Places) -> tuple[list[list[Cache]],
     Attention runs where its projections do, wherever the cache lies.
     """
     table, host, by_kind = table_of(layout.setup.model), layout.placement.host, layout.caches
-    rows = graph_of(layout.setup.model).mixer_rows
-    blocks, workers = table.layer[rows], places[rows]
+    graph = graph_of(layout.setup.model)
+    blocks, workers = graph.mixer_layers, places[graph.mixer_rows]
     owners = as_places(layout.placement.layer_places)[blocks]
     is_copied = workers != (owners if layout.settings.kv_offload else host)
     held, copied = ([list[Cache]() for _ in range(host + 1)] for _ in range(2))

@@ -1,10 +1,7 @@
 """RAM that the server fills as requests come: checkpoints, and parked conversations."""
 
-import numpy as np
-
 from llamaplan.basics.sizes import MIB
 from llamaplan.cost.setup import Layout
-from llamaplan.cost.table import table_of
 
 # Two near the last prompt's end, one at its last user message, and an older one to fall back on.
 LEAST_CHECKPOINTS = 4
@@ -28,9 +25,5 @@ def checkpoints_mib(layout: Layout, count: int) -> float:
 
 def parked_mib(layout: Layout, tokens: int, checkpoints: int) -> float:
     """One conversation in the prompt cache, which takes its checkpoints along."""
-    sizes = [
-        sum(cache.checkpoint_bytes or cache.cell_bytes * tokens for cache in caches)
-        for caches in layout.caches
-    ]
-    state_bytes = np.array(sizes, dtype=float).take(table_of(layout.setup.model).layer_kind).sum()
+    state_bytes = layout.by_block(lambda cache: cache.parked_bytes(tokens)).sum()
     return (float(state_bytes) + checkpoints * layout.checkpoint_bytes) / MIB

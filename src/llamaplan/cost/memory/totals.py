@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llamaplan.basics.sizes import MIB
+from llamaplan.cost.caches import CompressedCache, caches_of
 from llamaplan.cost.memory import room
 from llamaplan.cost.memory.compute import compute_bytes
 from llamaplan.cost.memory.drafts import draft_layout, mtp_layout
 from llamaplan.cost.memory.server_caches import server_cache_mib
 from llamaplan.cost.setup import Layout
-from llamaplan.cost.table import as_places, table_of
+from llamaplan.cost.table import Places, as_places, table_of
 from llamaplan.domain import HOST, DeviceMemory
+from llamaplan.model.architectures.layers import is_listed
 
 _PROJECTOR_COMPUTE_SHARE = 0.6  # of its weights, for the largest image: an estimate that errs high
 _Q8_1_BYTES = 36 / 32
@@ -82,6 +84,8 @@ def _pooled(
 def _allocated_bytes(layout: Layout) -> NDArray[np.float64]:
     """Rows of weights, context, compute and pool, with a draft's, and a column for each place."""
     sizes = _context_bytes(layout)
+    if not layout.setup.is_bench:
+        sizes[0, layout.placement.output_place] += layout.setup.side_draft_mib * MIB
     if mtp := mtp_layout(layout):
         sizes[1:] += _context_bytes(mtp, room.SCRATCH_MIB)[1:]
         if layout.traits.caches_mtp_block_twice:
@@ -115,8 +119,10 @@ def _weight_bytes(layout: Layout) -> list[float]:
     table, host = table_of(layout.setup.model), layout.placement.host
     places = as_places(layout.placement.tensor_places)
     sizes: list[float] = np.bincount(places, table.size_bytes, host + 1)[: host + 1].tolist()
-    if table.is_tied and places[-1] == host:  # one copy serves both ends
+    has_two = is_listed(layout.setup.model.architecture, "copies_tied_embeddings")
+    if table.is_tied and places[-1] == host and not has_two:  # one copy serves both ends
         sizes[host] -= float(table.size_bytes[-1])
+    sizes[host] = max(sizes[host] - layout.disk_bytes, 0)
     if (metal := _metal_place(layout)) is not None:
         mapped_bytes = mapped_beside_gpu_mib(layout) * MIB
         sizes[metal] += mapped_bytes
@@ -134,7 +140,25 @@ def _cache_bytes(layout: Layout) -> list[float]:
     if not layout.settings.kv_offload:
         places = np.full_like(places, placement.host)
     by_place: list[float] = np.bincount(places, by_block, placement.host + 1).tolist()
+    if is_listed(model.architecture, "mirrors_shared_cache"):
+        for place, source in _readers(layout, places):
+            by_place[place] += _shared_bytes(layout, source) if place != places[source] else 0
     return by_place
+
+
+def _readers(layout: Layout, places: Places) -> set[tuple[int, int]]:
+    """Each place that reads a cache of another block, with that block."""
+    return {
+        (place, part.source)
+        for place, layer in zip(places.tolist(), layout.setup.model.layers, strict=False)
+        for part in layer.beside
+        if part.source is not None
+    }
+
+
+def _shared_bytes(layout: Layout, block: int) -> int:
+    caches = caches_of(layout, layout.setup.model.layers[block])
+    return sum(cache.size_bytes for cache in caches if isinstance(cache, CompressedCache))
 
 
 def mapped_beside_gpu_mib(layout: Layout) -> float:
@@ -146,7 +170,10 @@ def mapped_beside_gpu_mib(layout: Layout) -> float:
     places = as_places(layout.placement.tensor_places)[:count]
     rows = np.flatnonzero(places == gpu)
     span = slice(rows[0], rows[-1]) if len(rows) else slice(0)
-    return float(table.size_bytes[span][places[span] == layout.placement.host].sum()) / MIB
+    on_host = places[span] == layout.placement.host
+    if layout.disk_bytes:
+        on_host &= ~table.is_lazy[span]
+    return float(table.size_bytes[span][on_host].sum()) / MIB
 
 
 def _metal_place(layout: Layout) -> int | None:

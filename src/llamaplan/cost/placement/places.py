@@ -1,9 +1,13 @@
 """Arrays of places, as both families fill them in."""
 
+import numpy as np
+
 from llamaplan.cost.placement.sites import sites_for
 from llamaplan.cost.setup import Layout, Setup
-from llamaplan.cost.table import Places, as_places, table_of
+from llamaplan.cost.table import Mask, Places, as_places, table_of
+from llamaplan.dialects.support import drafts_with_mtp
 from llamaplan.domain import NOT_LOADED, Placement, Settings
+from llamaplan.model.architectures.layers import is_listed
 
 
 def bare_layout(setup: Setup, settings: Settings, context: int) -> Layout:
@@ -16,9 +20,20 @@ def follow_layers(layout: Layout, layers: Places) -> Places:
     table = table_of(layout.setup.model)
     places: Places = layers[table.layer]
     places[table.is_input] = layout.placement.host
-    if not layout.settings.mtp:
-        places[table.is_mtp] = NOT_LOADED
+    if not layout.settings.mtp and layout.setup.model.mtp_blocks:
+        places[_skipped_mtp(layout)] = NOT_LOADED
     return places
+
+
+def _skipped_mtp(layout: Layout) -> Mask:
+    """Without drafting. Builds that can draft load it all, but for recent ones."""
+    setup, table = layout.setup, table_of(layout.setup.model)
+    architecture = setup.model.architecture
+    if drafts_with_mtp(setup.build, architecture) and not layout.traits.has("skips_unused_mtp"):
+        return np.zeros_like(table.is_mtp)
+    if is_listed(architecture, "always_loads_mtp_ffn"):
+        return table.is_mtp & ~table.is_ffn
+    return table.is_mtp
 
 
 def with_places(layout: Layout, layers: Places, places: Places, *, has_rules: bool) -> Layout:

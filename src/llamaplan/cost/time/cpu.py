@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from math import inf
 
+from llamaplan.cost.caches import RecurrentState
 from llamaplan.cost.constants import Rates, slower_of, type_factor_name, without_overlap
 from llamaplan.cost.setup import Layout
 from llamaplan.cost.time.step import Load
@@ -150,16 +151,16 @@ class CpuTime:
     def attention_s(self, attention: Attention, tokens: int, depth: float) -> float:
         """Of one sequence."""
         rates, cache, layer = self.rates, attention.cache, attention.cache.layer
-        if cache.is_state:
-            cycles = layer.state_elements * tokens * rates["cpu_recurrent_cycles"]
+        if isinstance(cache, RecurrentState):
+            cycles = cache.updated_elements * tokens * rates["cpu_recurrent_cycles"]
             return attention.count * cycles / self.plain_hz * self.starved
-        cells = cache.attended(depth)
+        cells = cache.attended(depth, tokens, "CPU")
         cycles = cache.flops(1, cells) * self._attention_cycles(layer, "tg")
         if tokens > 1:
             further = cache.flops(tokens, cells) * (1 - 1 / tokens)
             cycles = cycles + further * self._attention_cycles(layer, "pp")
         arithmetic_s = cycles / self.vector_hz * self._scaling_loss()
-        return attention.count * slower_of(arithmetic_s, cells * cache.cell_bytes * self.byte_s)
+        return attention.count * slower_of(arithmetic_s, cells * cache.read_bytes * self.byte_s)
 
     def _attention_cycles(self, layer: Layer, test: Test) -> float:
         """For each FLOP of a sequence's first token (tg), or of its further ones (pp)."""

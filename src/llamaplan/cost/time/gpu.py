@@ -1,5 +1,6 @@
 """Time on a GPU."""
 
+from llamaplan.cost.caches import RecurrentState
 from llamaplan.cost.constants import Rates, slower_of
 from llamaplan.cost.setup import Layout
 from llamaplan.cost.time.step import Load
@@ -63,11 +64,11 @@ class GpuTime:
 
     def attention_s(self, attention: Attention, tokens: int, depth: float) -> float:
         rates, cache, layer = self.rates, attention.cache, attention.cache.layer
-        if cache.is_state:
-            traffic = layer.state_elements * (8 + tokens * rates["gpu_recurrent_bytes"])
+        if isinstance(cache, RecurrentState):
+            traffic = cache.updated_elements * (8 + tokens * rates["gpu_recurrent_bytes"])
             return attention.count * traffic / self.peak_bytes
-        cells = cache.attended(depth)
-        read_s = cells * cache.cell_bytes / (self.peak_bytes * rates["gpu_cache_read"])
+        cells = cache.attended(depth, tokens, self.device.backend)
+        read_s = cells * cache.read_bytes / (self.peak_bytes * rates["gpu_cache_read"])
         if self._reads_cache_per_head(attention):
             first_flops = self.peak_bytes * rates["gpu_per_head_attention"]
         else:

@@ -82,7 +82,7 @@ class Timing:
                 parts, "cpu_attention" if isinstance(device, CpuTime) else "gpu_attention", seconds
             )
             if upload_byte_s is not None:
-                cells = step.depth * step.sequences
+                cells = step.depth / attention.cache.layer.tokens_per_cell * step.sequences
                 size_bytes = attention.count * attention.cache.cell_bytes * cells
                 _add(parts, "streaming", size_bytes * upload_byte_s)
         return parts

@@ -44,7 +44,9 @@ def work_of(layout: Layout) -> list[DeviceWork]:
     group_count = len(Use) * len(table.type_names)
     keys = np.minimum(places, host + 1).astype(int) * group_count + table.group
     keys[table.is_mtp] = (host + 1) * group_count
-    sizes, weights = np.bincount(keys, table.size_bytes), np.bincount(keys, table.weights)
+    visits = table.visits[table.layer]
+    sizes = np.bincount(keys, table.size_bytes * visits)
+    weights = np.bincount(keys, table.weights * visits)
     for key in np.flatnonzero(sizes[: (host + 1) * group_count]).tolist():
         where, group = divmod(key, group_count)
         type_index, use = divmod(group, len(Use))
@@ -62,11 +64,13 @@ def work_of(layout: Layout) -> list[DeviceWork]:
     path = places[table.steps]
     arrivals = np.bincount(path[1:][path[1:] != path[:-1]], minlength=host + 1).tolist()
     ffn = np.bincount(path, table.step_ffn_share, host + 1).tolist()
-    mixers = np.bincount(path[:-1], table.step_ffn_share[:-1] == 0, host + 1).tolist()
+    mixers = np.bincount(path, table.step_mixer_share, host + 1).tolist()
     for where, device in enumerate(work):
         device.entries = arrivals[where] + int(where != host and path[:1].tolist() == [where])
         device.ffn_layers, device.mixer_layers = ffn[where], mixers[where]
     _add_attention(layout, work)
+    if layout.setup.model.repeats:
+        _add_trips_to_caches(layout, work)
     return work
 
 
@@ -79,11 +83,21 @@ def _add_attention(layout: Layout, work: list[DeviceWork]) -> None:
     for key in np.flatnonzero(counts).tolist():
         (owner, kind), count = divmod(key, len(kinds)), int(counts[key])
         attends = any(not cache.is_state for cache in kinds[kind])
-        if owner != host and (layout.is_cache_elsewhere(owner) or (lacks_kernel and attends)):
+        is_elsewhere = layout.is_cache_elsewhere(owner) and bool(kinds[kind])
+        if owner != host and (is_elsewhere or (lacks_kernel and attends)):
             work[owner].entries += count
             work[host].entries += count
             owner = host
         work[owner].attention += [Attention(cache, count) for cache in kinds[kind]]
+
+
+def _add_trips_to_caches(layout: Layout, work: list[DeviceWork]) -> None:
+    """-ngl and -ts deal out a loop's further visits too, so their caches can lie elsewhere."""
+    model, places = layout.setup.model, layout.placement.layer_places
+    for layer, block in enumerate(model.repeats, model.main_blocks):
+        if places[layer] != places[block]:
+            work[places[layer]].entries += 1
+            work[places[block]].entries += 1
 
 
 def active_bytes(layout: Layout, device: DeviceWork) -> float:

@@ -7,6 +7,8 @@ from math import lcm
 from typing import Any
 
 from llamaplan.domain import Layer, Model, Tensor
+from llamaplan.model.architectures.sparse import with_sparse_caches
+from llamaplan.model.limits import MAX_BLOCKS
 from llamaplan.model.metadata import Metadata
 from llamaplan.model.tables import read_table
 
@@ -25,8 +27,10 @@ def describe_layers(
     attention = _attention_layers(metadata, tensors)
     sliding = _sliding_blocks(architecture, metadata)
     state_elements = _state_elements(metadata)
-    recurrent = _recurrent_blocks(architecture, metadata, attention, state_elements > 0)
-    caching_blocks = min(metadata.main_blocks, _own_cache_blocks(architecture, metadata))
+    has_both = is_listed(architecture, "state_beside_attention")
+    has_recurrent = state_elements > 0 and not has_both
+    recurrent = _recurrent_blocks(architecture, metadata, attention, has_recurrent)
+    first_sharing = _own_cache_blocks(architecture, metadata)
     layers = []
     for block, layer in enumerate(attention):
         if recurrent[block]:
@@ -38,12 +42,33 @@ def describe_layers(
                 key_length=metadata.count("attention.key_length_swa", layer.key_length),
                 value_length=metadata.count("attention.value_length_swa", layer.value_length),
             )
-        elif architecture == "falcon-h1":  # attention and Mamba side by side in every block
+        if has_both:
             layer = replace(layer, state_elements=state_elements)
-        if block >= caching_blocks:  # the heads stay: such a block still attends when it runs
-            layer = replace(layer, cache="none", state_elements=0)
+        if layer.heads:
+            layer = with_sparse_caches(architecture, metadata, block, layer)
+        if block >= metadata.main_blocks:  # only a drafting context keeps this one's cache
+            layer = _without_own_cache(layer, layer)
+        elif block >= first_sharing:
+            source = first_sharing - (2 if layer.cache == "window" else 1)
+            layer = _without_own_cache(layer, replace(layer, source=source))
         layers.append(layer)
-    return tuple(layers)
+    return (*layers, *(layers[block] for block in repeated_blocks(metadata)))
+
+
+def _without_own_cache(layer: Layer, used: Layer) -> Layer:
+    return replace(layer, cache="none", state_elements=0, beside=(used,))
+
+
+def repeated_blocks(metadata: Metadata) -> tuple[int, ...]:
+    """Of a looped model: the block of each visit after the first pass, in order."""
+    passes = metadata.count("loop.count") or metadata.count("num_loops")
+    core = range(metadata.count("loop.start"), metadata.count("loop.end", metadata.blocks))
+    if passes < 2:
+        return ()
+    too_many = metadata.blocks + len(core) * (passes - 1) > MAX_BLOCKS
+    if too_many or core.stop > metadata.blocks or metadata.main_blocks < metadata.blocks:
+        raise metadata.fault("has a loop that its blocks do not allow")
+    return tuple(core) * (passes - 1)
 
 
 def window_tokens(architecture: str, metadata: Metadata) -> int:
@@ -57,14 +82,32 @@ def window_tokens(architecture: str, metadata: Metadata) -> int:
 
 
 def layer_period(model: Model) -> int:
-    """The length of the repeating pattern of layer kinds that the engine derives from the index."""
+    """The length of its repeating pattern of blocks, so that a slice of it has every kind."""
     metadata = Metadata(model.metadata, model.name)
     periods = [metadata.count("interleave_moe_layer_step", 1)]
     if is_listed(model.architecture, "interval_recurrent") and _RECURRENT not in model.metadata:
         periods.append(metadata.count("full_attention_interval", 4))
     if model.window_tokens and not isinstance(model.metadata.get(_PATTERN), tuple):
         periods.append(_window_period(model.architecture, metadata))
-    return lcm(*(period or 1 for period in periods))
+    by_index = lcm(*(period or 1 for period in periods))
+    return by_index if by_index > 1 else _listed_period(model.layers[: model.main_blocks])
+
+
+def _listed_period(layers: Sequence[Layer]) -> int:
+    """Where the file lists each block's kind, which need not repeat exactly. The first blocks
+    are often unlike the rest."""
+
+    def kind(layer: Layer) -> object:
+        own = layer.beside[0] if layer.cache == "none" and layer.beside else layer
+        return own.cache, tuple(other.cache for other in own.beside)
+
+    kinds = [kind(layer) for layer in layers]
+    usual, count = set(kinds[len(kinds) // 2 :]), len(kinds)
+    for period in range(1, count // 2 + 1):
+        starts = range(period * (count // 8 // period), count - period + 1, period)
+        if all(usual <= set(kinds[start : start + period]) for start in starts):
+            return period
+    return 1
 
 
 def _attention_layers(metadata: Metadata, tensors: Sequence[Tensor]) -> list[Layer]:
@@ -137,6 +180,11 @@ def _state_elements(metadata: Metadata) -> int:
     if head_size := metadata.count("wkv.head_size"):
         return width * (metadata.count("token_shift_count", 2) + head_size)
     if taps := metadata.count("shortconv.l_cache"):
+        if "attention.relative_length" in metadata.values:  # Inkling convolves K, V and two outputs
+            keys = metadata.count("attention.head_count_kv") * metadata.count(
+                "attention.key_length"
+            )
+            width = 2 * (width + keys)
         return width * (taps - 1)
     if head_size := metadata.count("kda.head_dim"):
         inner = metadata.count("attention.head_count") * head_size

@@ -7,46 +7,60 @@ from functools import lru_cache
 from llamaplan.basics.sizes import GIB
 from llamaplan.domain import Model, Warn
 from llamaplan.model.catalogue.entries import (
+    HEADER_BYTES_PER_TOKEN,
     MTP_SUFFIX,
     CatalogueEntry,
-    find_entry,
-    is_in_catalogue,
+    Download,
+    all_entries,
     own_entry,
     own_names,
 )
-from llamaplan.model.catalogue.mtp import with_mtp_block
+from llamaplan.model.catalogue.mtp import mtp_blueprint, with_mtp_block
+from llamaplan.model.catalogue.names import find_entry
 from llamaplan.model.quants.names import match_quant, resolve_quant, standard_name, standard_quants
 from llamaplan.model.quants.quantize import FileFacts, MlaForm, quantized_model, with_layout
 
 _LAYOUTS: tuple[MlaForm, ...] = ("mainline", "legacy", "ik")
 _SAME_FILE = 0.001  # reports round sizes, and some include the header
+_SAME_LISTED_FILE = 0.003  # headers differ, and some listings round each shard's size
 
 
 def catalogue_names() -> list[str]:
+    """Of the entries that ship, without their relatives."""
     return list(own_names())
 
 
-@lru_cache(maxsize=256)  # the cost model's caches are keyed by a model's identity
 def load_from_catalogue(name: str, typed_quant: str | None) -> Model:
-    entry = find_entry(name)
+    return _loaded(find_entry(name), typed_quant)
+
+
+@lru_cache(maxsize=256)  # the cost model's caches are keyed by a model's identity
+def _loaded(entry: CatalogueEntry, typed_quant: str | None) -> Model:
     quant = resolve_quant(typed_quant or entry.default_quant, _quants(entry), entry.name)
     model = _model(entry, _usual_file(entry, quant))
     warnings = [] if typed_quant else [Warn.DEFAULT_QUANT(quant=quant)]
-    if entry.shapes_from and entry.name != entry.shapes_from + MTP_SUFFIX:
-        warnings.append(Warn.BORROWED_SHAPES(name=entry.name, other=entry.shapes_from))
+    if entry.parent and entry.name != entry.parent.name + MTP_SUFFIX:
+        warnings.append(Warn.BORROWED_SHAPES(name=entry.name, other=entry.parent.name))
     return replace(model, warnings=(*warnings, *model.warnings))
+
+
+def is_from_catalogue(model: Model) -> bool:
+    return model.spec == model.label and model.type_source != "header"
 
 
 def mtp_release(model: Model) -> Model | None:
     """For a model named from the catalogue, the same quant of its release with an MTP block."""
-    name = model.name + MTP_SUFFIX
-    is_named = model.spec == model.label and model.type_source != "header"
-    return load_from_catalogue(name, model.quant) if is_named and is_in_catalogue(name) else None
+    entries = all_entries() if is_from_catalogue(model) else ()
+    release = next((e for e in entries if e.name == model.name + MTP_SUFFIX), None)
+    return _loaded(release, model.quant) if release else None
 
 
 def catalogue_quants(name: str) -> list[str]:
+    """Those that are published. Where none is known to be, all that llama-quantize makes."""
     entry = find_entry(name)
-    return sorted(_quants(entry), key=lambda q: load_from_catalogue(entry.name, q).size_bytes)
+    return list(entry.downloads) or sorted(
+        _quants(entry), key=lambda quant: _loaded(entry, quant).size_bytes
+    )
 
 
 def catalogue_shape(model: Model) -> str | None:
@@ -96,7 +110,7 @@ def _reported(
 def _possible_layouts(
     entry: CatalogueEntry, quant: str, counts: Mapping[str, int] | None
 ) -> Iterable[MlaForm]:
-    if entry.plan.architecture != "deepseek2":
+    if entry.plan.architecture != "deepseek2" or entry.plan.listed_shapes:
         return _LAYOUTS[:1]
     if counts:
         logged = sum(counts.values())
@@ -105,31 +119,52 @@ def _possible_layouts(
 
 
 def _quants(entry: CatalogueEntry) -> list[str]:
-    published = [entry.default_quant, *entry.downloads, *(file.quant for file in entry.files)]
+    published = [*entry.downloads, entry.default_quant, *(file.quant for file in entry.files)]
     made = [
         quant
         for quant in standard_quants()
-        if quant not in map(standard_name, published)
-        and (entry.plan.experts or quant != "MXFP4_MOE")
+        if not match_quant(quant, published) and (entry.plan.experts or quant != "MXFP4_MOE")
     ]
     return list(dict.fromkeys(published + made))
 
 
 def _usual_file(entry: CatalogueEntry, quant: str) -> FileFacts:
+    """The published one, of which more may be known than its size. A relative that lacks the
+    quant is taken to be as its parent."""
+    own = None if entry.adds_mtp_block else entry.downloads.get(quant)
+    download = own or (entry.parent and entry.parent.downloads.get(quant))
+    listed = _listed_file(entry, download) if download else FileFacts(quant)
     for file in entry.files:
         # A standard quant made today has the mainline layout, whatever an old file had.
         is_current = file.layout == "mainline" or not standard_name(file.quant)
-        if is_current and file.quant.upper() == quant.upper():
+        if is_current and file.quant.upper() == quant.upper() and listed.allows(file.size_bytes):
             return file
-    return FileFacts(quant)
+    return listed
+
+
+def _listed_file(entry: CatalogueEntry, download: Download) -> FileFacts:
+    header_bytes = min(HEADER_BYTES_PER_TOKEN * entry.plan.vocab_size, download.size_bytes // 20)
+    slack_bytes = max(download.rounding_bytes, _SAME_LISTED_FILE * download.size_bytes)
+    return FileFacts(download.quant, download.size_bytes - header_bytes, slack_bytes=slack_bytes)
 
 
 def _model(entry: CatalogueEntry, file: FileFacts) -> Model:
-    model = quantized_model(entry.plan, file, name=entry.name, spec=f"{entry.name}:{file.quant}")
+    spec, download = f"{entry.name}:{file.quant}", entry.downloads.get(file.quant)
+    model = quantized_model(entry.plan, file, name=entry.name, spec=spec)
     if entry.adds_mtp_block:
         model = with_mtp_block(model, entry.plan)
-    repo = entry.downloads.get(file.quant)
-    return replace(model, hf_ref=f"{repo}:{file.quant}") if repo else model
+        listed = _listed_file(entry, download) if download else FileFacts(file.quant)
+        if not listed.allows(model.size_bytes):  # so it is more than the plain file's twin
+            model = quantized_model(mtp_blueprint(entry.plan), listed, name=entry.name, spec=spec)
+    if download is None:
+        return replace(model, drafts=entry.drafts)
+    return replace(
+        model,
+        drafts=entry.drafts,
+        hf_ref=f"{download.repo}:{file.quant}",
+        hf_path=download.path,
+        shares_hf_tag=download.shares_tag,
+    )
 
 
 def _has_shapes_of(model: Model, entry: CatalogueEntry) -> bool:
@@ -139,7 +174,7 @@ def _has_shapes_of(model: Model, entry: CatalogueEntry) -> bool:
         ffn_key = "feed_forward_length"
     return (
         model.architecture == plan.architecture
-        and model.block_count - model.mtp_blocks == plan.metadata.main_blocks
+        and model.main_blocks == plan.metadata.main_blocks
         and (model.embedding_length, model.expert_count) == (plan.width, plan.experts)
         and abs(model.vocab_size - plan.vocab_size) <= 256  # converters pad differently
         and all(

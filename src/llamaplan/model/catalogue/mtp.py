@@ -1,20 +1,19 @@
 """A model's file with its MTP block, where that is published apart from the plain one."""
 
-from dataclasses import replace
-
 from llamaplan.domain import Model
-from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.architectures.blueprint import Blueprint
 from llamaplan.model.assemble import assemble_model
-from llamaplan.model.metadata import Metadata
 from llamaplan.model.quants.tensor_types import sized_tensor
+
+
+def mtp_blueprint(plan: Blueprint) -> Blueprint:
+    metadata, traits = plan.metadata.with_mtp_blocks(1), plan.traits | {"mtp_without_tables"}
+    return Blueprint(plan.architecture, metadata, plan.vocab_size, traits)
 
 
 def with_mtp_block(model: Model, plan: Blueprint) -> Model:
     """The block takes the tensor types of the first one that attends, as it does itself."""
-    block = model.block_count
-    values = {**model.metadata, "block_count": block + 1, "nextn_predict_layers": 1}
-    metadata = Metadata(values, model.name)
-    longer = replace(plan, metadata=metadata, traits=plan.traits | {"mtp_without_tables"})
+    block, longer = model.block_count, mtp_blueprint(plan)
     twin = next(index for index, layer in enumerate(model.layers) if layer.heads)
     types = {
         tensor.name.replace(f"blk.{twin}.", f"blk.{block}."): tensor.type_name
@@ -28,7 +27,7 @@ def with_mtp_block(model: Model, plan: Blueprint) -> Model:
     ]
     return assemble_model(
         model.architecture,
-        metadata,
+        longer.metadata,
         [*model.tensors, *added],
         name=model.name,
         quant=model.quant,

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from llamaplan.domain import Model, Warn
+from llamaplan.domain import DraftFile, Model, Warn
 from llamaplan.model.architectures.hf_config import config_quants, model_from_config
 from llamaplan.model.gguf.file_names import (
     check_all_present,
     choose_quant,
+    draft_kind,
     files_by_quant,
     shard_names,
+    shares_tag,
 )
 from llamaplan.model.gguf.shards import collect_shards, model_from_shards
 from llamaplan.model.hub.repo import HubRepo
@@ -25,7 +27,19 @@ def load_from_hub(repo_name: str, typed_quant: str | None) -> Model:
     spec = f"{repo_name}:{quant}"
     model = model_from_shards(collect_shards(map(repo.shard, paths)), spec=spec, fallback_name=name)
     defaulted = [] if typed_quant or len(ggufs) == 1 else [Warn.DEFAULT_QUANT(quant=quant)]
-    return replace(model, quant=quant, hf_ref=spec, warnings=(*defaulted, *model.warnings))
+    return replace(
+        model,
+        quant=quant,
+        hf_ref=spec,
+        hf_path=paths[0],
+        shares_hf_tag=shares_tag(quant, paths[0], repo.files),
+        drafts=tuple(
+            DraftFile(kind, repo_name, path, file.size_bytes)
+            for path, file in repo.files.items()
+            if (kind := draft_kind(path))
+        ),
+        warnings=(*defaulted, *model.warnings),
+    )
 
 
 def hub_quants(repo_name: str) -> list[str]:
@@ -33,17 +47,21 @@ def hub_quants(repo_name: str) -> list[str]:
     return list(_ggufs(repo)) or config_quants(repo.config_text(), repo_name)
 
 
-def cached_file_names(repo_name: str, quant: str) -> list[str]:
-    """The quant's files if the repo has been listed before, without any request."""
-    path = files_by_quant(HubRepo(repo_name).saved_files() or {}).get(quant)
-    return shard_names(path) if path else []
+def published_files(repo_name: str) -> dict[str, tuple[int, str]]:
+    """The size and the first path of each quant that has all its shards."""
+    repo = HubRepo(repo_name)
+    return {
+        quant: (_size_bytes(repo, paths), paths[0])
+        for quant, paths in _ggufs(repo).items()
+        if all(path in repo.files for path in paths)
+    }
 
 
 def _ggufs(repo: HubRepo) -> dict[str, list[str]]:
     """Each quant's shards, smallest quant first."""
     shards = {quant: shard_names(path) for quant, path in files_by_quant(repo.files).items()}
+    return dict(sorted(shards.items(), key=lambda item: _size_bytes(repo, item[1])))
 
-    def size_bytes(quant: str) -> int:
-        return sum(repo.files[path].size_bytes for path in shards[quant] if path in repo.files)
 
-    return {quant: shards[quant] for quant in sorted(shards, key=size_bytes)}
+def _size_bytes(repo: HubRepo, paths: list[str]) -> int:
+    return sum(repo.files[path].size_bytes for path in paths if path in repo.files)

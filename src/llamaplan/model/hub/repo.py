@@ -32,8 +32,8 @@ class HubRepo:
 
     @cached_property
     def files(self) -> dict[str, RepoFile]:
-        saved = self.saved_files()
         path = self._cache_path("files")
+        saved = _recall(path, _files_from_json)
         if saved is not None and (
             _offline() or time.time() - path.stat().st_mtime < _LISTING_FRESH_S
         ):
@@ -46,9 +46,6 @@ class HubRepo:
             return saved
         _save(path, files)
         return files
-
-    def saved_files(self) -> dict[str, RepoFile] | None:
-        return _recall(self._cache_path("files"), _files_from_json)
 
     def shard(self, path: str) -> Shard:
         file, name = self.files[path], printable(path)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import combinations
 
-from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.architectures.blueprint import Blueprint
 from llamaplan.model.quants.rules import Mix, fitting_type, matrices
 from llamaplan.model.quants.scaling import care_rank, is_expert, mix_bytes, tensor_bytes
 from llamaplan.model.quants.tensor_types import TensorType, find_type, tensor_type
@@ -19,7 +19,7 @@ def mix_by_counts(plan: Blueprint, counts: Mapping[str, int], size_bytes: int | 
     stock = Counter({kind: n for name, n in counts.items() if (kind := find_type(name))})
     if abs(stock.total() / len(plan.shapes) - 1) > _COUNT_TOLERANCE:
         return None
-    stock[tensor_type("f32")] -= len(plan.shapes) - len(shapes)
+    stock.subtract(map(tensor_type, plan.kept_types.values()))
     kinds: list[TensorType] = sorted(+stock, key=lambda kind: kind.bits)
 
     if not kinds:

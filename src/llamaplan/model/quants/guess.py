@@ -1,20 +1,37 @@
 """A likely mix of tensor types for a file that llama-quantize's rules did not make."""
 
+from collections.abc import Callable
 from math import prod
 
-from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.architectures.blueprint import Blueprint
+from llamaplan.model.architectures.layers import is_listed
 from llamaplan.model.quants.names import main_type, quant_words, standard_name
-from llamaplan.model.quants.rules import Mix, block_of, fitting_type, mix_by_rules, part_of
-from llamaplan.model.quants.scaling import family_of, is_expert, mix_bytes, next_type, scale_to_size
+from llamaplan.model.quants.rules import (
+    Mix,
+    block_of,
+    fitting_type,
+    keeps_fp4,
+    mix_by_rules,
+    part_of,
+)
+from llamaplan.model.quants.scaling import (
+    family_of,
+    is_expert,
+    mix_bytes,
+    next_type,
+    scale_to_size,
+    tensor_bytes,
+)
 from llamaplan.model.quants.tensor_types import TensorType, tensor_type
 from llamaplan.model.tables import read_table
 
-# Logged files of the hybrid Qwens keep their few always-active tensors at 8 bits.
-_ACTIVE_AT_8_BITS = ("qwen3next", "qwen35moe")
 # UD-Q8_K_XL files in the catalogue are 4% to 10% larger than Q8_0.
 _DYNAMIC_Q8_GROWTH = 1.09
 # A file only this much larger than the rules give has spent the bytes on its small tensors.
 _SMALL_EXCESS = 1.01
+_CLOSE_ENOUGH = 0.003
+_TABLE = "per_layer_token_embd.weight"
+_LEAST_OF_GUESS = 0.95
 
 
 def guess_mix(plan: Blueprint, quant: str, size_bytes: int | None) -> Mix:
@@ -26,15 +43,46 @@ def guess_mix(plan: Blueprint, quant: str, size_bytes: int | None) -> Mix:
         mix = mix_by_rules(plan, "Q8_0" if kinds[0].bits < 16 else "BF16", imatrix=False)
         if not size_bytes and quant.upper().endswith("_XL"):
             size_bytes = round(mix_bytes(plan, mix) * _DYNAMIC_Q8_GROWTH)
-        movable = is_expert if _keeps_8_bits(plan) else _any
-        return scale_to_size(plan, mix, size_bytes, family, movable) if size_bytes else mix
+        if not size_bytes:
+            return mix
+        if keeps_fp4(plan, "q8_0"):
+            mix = scale_to_size(plan, mix, size_bytes, family, _is_active)
+        return _scaled(plan, mix, size_bytes, family, is_expert if _keeps_8_bits(plan) else _any)
     mix = _starting_mix(plan, quant, kinds)
+    if is_listed(plan.architecture, "lazy_tables") and plan.experts and _TABLE in mix:
+        mix[_TABLE] = _table_type(plan, mix, kinds[0], size_bytes)
     if not size_bytes:
         return mix
     excess = size_bytes / mix_bytes(plan, mix)
-    if is_plain and excess > 1 and (excess < _SMALL_EXCESS or _keeps_8_bits(plan)):
+    has_spare_bytes = is_plain and excess > 1 and (excess < _SMALL_EXCESS or _keeps_8_bits(plan))
+    if has_spare_bytes or keeps_fp4(plan, kinds[0].name):
         mix = scale_to_size(plan, mix, size_bytes, "k", _is_active, max_bits=8.5)
-    return scale_to_size(plan, mix, size_bytes, family, is_expert if plan.experts else _any)
+    return _scaled(plan, mix, size_bytes, family, is_expert if plan.experts else _any)
+
+
+def _scaled(
+    plan: Blueprint, mix: Mix, size_bytes: int, family: str, first: Callable[[str], bool]
+) -> Mix:
+    """The others move too if those cannot get there: a ladder ends, and its steps are large."""
+    for movable, ladder in ((first, family), (_is_active, family), (first, "lowest")):
+        mix = scale_to_size(plan, mix, size_bytes, ladder, movable)
+        if abs(mix_bytes(plan, mix) / size_bytes - 1) < _CLOSE_ENOUGH:
+            break
+    return mix
+
+
+def _table_type(plan: Blueprint, mix: Mix, low: TensorType, size_bytes: int | None) -> str:
+    """An n-gram table has 4 bits, or as many more as the file's size leaves room for."""
+    if not size_bytes:
+        return "iq4_nl" if low.bits < 5 else "q8_0"
+    shape = plan.shapes[_TABLE]
+    least = 1 if keeps_fp4(plan, low.name) else _LEAST_OF_GUESS
+    rest_bytes = least * (mix_bytes(plan, mix) - tensor_bytes(mix[_TABLE], shape))
+    fitting = (
+        name for name in ("q8_0", "f8_e4m3", "q6_K", "q5_K") if tensor_type(name).fits(shape)
+    )
+    roomy = (name for name in fitting if tensor_bytes(name, shape) + rest_bytes <= size_bytes)
+    return next(roomy, "iq4_nl")
 
 
 def _starting_mix(plan: Blueprint, quant: str, kinds: list[TensorType]) -> Mix:
@@ -69,9 +117,9 @@ def _dynamic_mix(plan: Blueprint, word: str, low: TensorType) -> Mix:
     for name in mix:
         if part_of(name) in ("attn_k_b", "attn_v_b"):
             mix[name] = fitting_type("q8_0", plan.shapes[name])
-        elif is_expert(name) and mix[name] != "mxfp4":
+        elif is_expert(name):
             chosen = raised if block_of(name) < raised_blocks else down
-            mix[name] = fitting_type(chosen if "down" in name else gate_up, plan.shapes[name])
+            mix[name] = _nearest_type(plan, name, chosen if "down" in name else gate_up)
     return mix
 
 
@@ -88,12 +136,16 @@ def _custom_mix(plan: Blueprint, quant: str, kinds: list[TensorType]) -> Mix:
         active = "iq6_k" if plan.experts else "iq5_k"
     bulk = ("ffn_gate", "ffn_up", "ffn_down")
     mix = mix_by_rules(plan, "Q8_0", imatrix=False)
-    for name, current in mix.items():
+    for name in mix:
         is_bulk = is_expert(name) if plan.experts else part_of(name) in bulk
         chosen = (down if "down" in name else low.name) if is_bulk else active
-        if current != "mxfp4":
-            mix[name] = fitting_type(chosen, plan.shapes[name])
+        mix[name] = _nearest_type(plan, name, chosen)
     return mix
+
+
+def _nearest_type(plan: Blueprint, name: str, wanted: str) -> str:
+    is_kept = is_expert(name) and keeps_fp4(plan, wanted)
+    return "mxfp4" if is_kept else fitting_type(wanted, plan.shapes[name])
 
 
 def _type_by_size(plan: Blueprint, size_bytes: int | None) -> TensorType:
@@ -106,11 +158,11 @@ def _type_by_size(plan: Blueprint, size_bytes: int | None) -> TensorType:
 
 
 def _keeps_8_bits(plan: Blueprint) -> bool:
-    return plan.architecture in _ACTIVE_AT_8_BITS
+    return plan.experts > 0 and is_listed(plan.architecture, "active_at_8_bits")
 
 
 def _is_active(name: str) -> bool:
-    return not is_expert(name)
+    return not is_expert(name) and name != _TABLE
 
 
 def _any(_name: str) -> bool:

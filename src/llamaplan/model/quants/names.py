@@ -53,6 +53,14 @@ def quant_in_name(file_name: str) -> str | None:
     return _spelled(labels[-1]) if labels else None
 
 
+def split_off_quant(name: str) -> tuple[str, str | None]:
+    """`Qwen3-32B-UD-Q4_K_XL` is `Qwen3-32B` and `UD-Q4_K_XL`."""
+    last = next(reversed(list(_LABELS.finditer(name))), None)
+    if last is None or not last.start() or last.end() < len(name):
+        return name, None
+    return name[: last.start()].rstrip("-._ "), _spelled(last[0])
+
+
 def match_quant(typed: str, offered: Iterable[str]) -> str | None:
     """The offered quant that `typed` means: case, dashes and a left-out `UD-` do not matter."""
     by_key = {_key(quant): quant for quant in offered}

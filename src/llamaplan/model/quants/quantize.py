@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from llamaplan.domain import CodedWarning, Model, TypeSource, Warn
-from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.architectures.blueprint import Blueprint
 from llamaplan.model.assemble import assemble_model
 from llamaplan.model.metadata import Metadata
 from llamaplan.model.quants.counts import mix_by_counts
@@ -31,6 +31,13 @@ class FileFacts:
     recipe: TypeRecipe | None = None
     layout: MlaForm = "mainline"
     traits: frozenset[str] = frozenset()  # beyond the blueprint's own
+    slack_bytes: float = _ROUNDING_BYTES  # by which the size may be off
+
+    def allows(self, size_bytes: int | None) -> bool:
+        """A size that is not known allows any."""
+        if not (size_bytes and self.size_bytes):
+            return True
+        return abs(size_bytes - self.size_bytes) <= self.slack_bytes
 
 
 def quantized_model(plan: Blueprint, facts: FileFacts, *, name: str, spec: str) -> Model:
@@ -39,10 +46,11 @@ def quantized_model(plan: Blueprint, facts: FileFacts, *, name: str, spec: str) 
     plan = with_layout(plan, facts.layout)
     mix, source = _choose_mix(plan, facts)
     mix[_EMBEDDINGS] = _by_rows(mix[_EMBEDDINGS], plan.shapes[_EMBEDDINGS])
+    mix |= plan.kept_types
     return assemble_model(
         plan.architecture,
         plan.metadata,
-        [sized_tensor(name, shape, mix.get(name, "f32")) for name, shape in plan.shapes.items()],
+        [sized_tensor(name, shape, mix[name]) for name, shape in plan.shapes.items()],
         name=name,
         quant=facts.quant,
         spec=spec,
@@ -91,8 +99,8 @@ def _by_rows(type_name: str, shape: Shape) -> str:
 
 def _agrees(plan: Blueprint, mix: Mix, facts: FileFacts) -> bool:
     if facts.size_bytes:
-        return abs(mix_bytes(plan, mix) - facts.size_bytes) <= _ROUNDING_BYTES
-    counts = Counter(mix.get(name, "f32") for name in plan.shapes)
+        return facts.allows(mix_bytes(plan, mix))
+    counts = Counter((mix | plan.kept_types).values())
     return not facts.type_counts or counts == Counter(facts.type_counts)
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.architectures.blueprint import Blueprint
+from llamaplan.model.architectures.layers import is_listed
 from llamaplan.model.quants.tensor_types import Shape, tensor_type
 from llamaplan.model.tables import read_table
 
@@ -18,14 +19,8 @@ _FALLBACKS = {"q2_K": "q4_0", "q3_K": "q4_0", "q4_K": "q5_0", "q5_K": "q5_1", "q
 
 
 def matrices(plan: Blueprint) -> dict[str, Shape]:
-    """The tensors that the quantizer touches. All others stay f32."""
-    return {
-        name: shape
-        for name, shape in plan.shapes.items()
-        if len(shape) > 1
-        and name.endswith(".weight")
-        and not name.endswith(("ffn_gate_inp.weight", "ssm_conv1d.weight"))
-    }
+    """The tensors that the quantizer touches."""
+    return {name: shape for name, shape in plan.shapes.items() if name not in plan.kept_types}
 
 
 def part_of(name: str) -> str:
@@ -45,6 +40,14 @@ def fitting_type(type_name: str, shape: Shape) -> str:
     by_bits = "iq4_nl" if kind.bits < 4.5 else "q5_0" if kind.bits < 6 else "q8_0"
     fallback = _FALLBACKS.get(kind.name, by_bits)
     return fallback if tensor_type(fallback).fits(shape) else "f16"
+
+
+def keeps_fp4(plan: Blueprint, type_name: str) -> bool:
+    """Experts that were trained in MXFP4 are published in it, rather than in a larger type."""
+    is_larger = tensor_type(type_name).bits >= tensor_type("mxfp4").bits
+    return plan.architecture == "gpt-oss" or (
+        is_larger and is_listed(plan.architecture, "fp4_experts")
+    )
 
 
 def mix_by_recipe(plan: Blueprint, recipe: TypeRecipe) -> Mix:
@@ -84,13 +87,14 @@ class _Rules:
 
     def type_of(self, name: str, shape: Shape) -> str:
         part = part_of(name)
-        if self.plan.architecture == "gpt-oss" and part.endswith("_exps"):
-            return "mxfp4"  # trained in this type, and published so under every quant's name
+        if part.endswith("_exps") and keeps_fp4(self.plan, self.base):
+            return "mxfp4"
         if self.base in ("f32", "f16", "bf16", "q8_0"):
             return self.base
         if self.quant == "MXFP4_MOE":
             return "mxfp4" if len(shape) > 2 else "q8_0"
-        if part == "output" or (part == "token_embd" and "tied_embeddings" in self.plan.traits):
+        is_tied = "tied_embeddings" in self.plan.traits
+        if part == "output" or (part.endswith("token_embd") and is_tied):
             if not tensor_type(self.base).fits(shape):
                 return "q8_0"
             return "q5_K" if self.quant in _LOWEST or self.quant == "IQ3_XXS" else "q6_K"
@@ -98,7 +102,7 @@ class _Rules:
 
     def _exception(self, name: str, part: str) -> str | None:
         quant = self.quant
-        if part == "token_embd":
+        if part.endswith("token_embd"):
             if quant in ("IQ2_S", "IQ2_M", "IQ3_XXS"):
                 return "iq3_s"
             return "q2_K" if quant in _LOWEST else None
@@ -120,7 +124,8 @@ class _Rules:
 
     @property
     def _grouped(self) -> bool:
-        return self.plan.heads // self.plan.kv_heads >= 4
+        heads = self.plan.metadata.count("attention.head_count")
+        return heads >= 4 * self.plan.metadata.count("attention.head_count_kv", heads) > 0
 
     def _lowest(self, part: str, block: int) -> str | None:
         raised = "iq3_s" if self.quant in ("IQ2_S", "IQ2_M") else "q2_K"

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from functools import cache
 
-from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.architectures.blueprint import Blueprint
 from llamaplan.model.quants.rules import Mix, block_of, part_of
 from llamaplan.model.quants.tensor_types import Shape, TensorType, tensor_type
 from llamaplan.model.tables import read_table
 
 # The order in which quant makers spend bits, least first. Parts not named come last.
-_CARE = """ffn_gate_exps ffn_up_exps ffn_down_exps token_embd embed_tokens shared_head_head
-    ffn_gate_shexp ffn_up_shexp ffn_gate ffn_up attn_q attn_q_a attn_q_b attn_gate attn_output
-    attn_qkv ssm_out eh_proj attn_kv_a_mqa attn_kv_b ffn_down_shexp attn_k ffn_down attn_v output"""
+_CARE = """ffn_gate_exps ffn_up_exps ffn_gate_up_exps ffn_down_exps per_layer_token_embd token_embd
+    embed_tokens shared_head_head ffn_gate_shexp ffn_up_shexp ffn_gate ffn_up attn_q attn_q_a
+    attn_q_b attn_gate attn_output attn_qkv ssm_out eh_proj attn_kv_a_mqa attn_kv_b ffn_down_shexp
+    attn_k ffn_down attn_v output"""
 _CARE_RANKS = {part: rank for rank, part in enumerate(_CARE.split())}
 
 
@@ -20,7 +21,8 @@ def is_expert(name: str) -> bool:
 
 
 def mix_bytes(plan: Blueprint, mix: Mix) -> int:
-    return sum(tensor_bytes(mix.get(name, "f32"), shape) for name, shape in plan.shapes.items())
+    types = mix | plan.kept_types
+    return sum(tensor_bytes(types[name], shape) for name, shape in plan.shapes.items())
 
 
 def next_type(type_name: str, family: str, *, up: bool) -> str | None:

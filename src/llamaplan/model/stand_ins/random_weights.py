@@ -26,10 +26,10 @@ _RESIDUAL_GAIN = 0.1
 class RandomWeights:
     """Tensors are cut from a few pools of random rows, so writing runs at the disk's speed."""
 
-    def __init__(self, output_name: str) -> None:
+    def __init__(self, output_name: str, expert_count: int) -> None:
         self._random = np.random.default_rng(0)
         self._pools: dict[tuple[str, int, int, float], Bytes] = {}
-        self._output_name = output_name
+        self._output_name, self._expert_count = output_name, expert_count
 
     def chunks(self, tensor: Tensor) -> Iterator[memoryview]:
         kind = tensor_type(tensor.type_name)
@@ -52,6 +52,10 @@ class RandomWeights:
         length = tensor.shape[0]
         line_bytes = kind.row_bytes(length) * kind.interleave
         lines = min(_POOL_ROWS, _POOL_BYTES // line_bytes | 1, prod(tensor.shape[1:]))
+        if "tid2eid" in tensor.name:  # the experts that each token takes, all different
+            first = self._random.integers(self._expert_count or 1, size=(lines, 1))
+            chosen = (first + np.arange(length)) % (self._expert_count or 1)
+            return chosen.astype("<i4").view(np.uint8)
         constant = _constant(tensor)
         if constant is not None and kind.block_size == 1:
             return _encode_floats(np.full((lines, length), constant, np.float32), kind)

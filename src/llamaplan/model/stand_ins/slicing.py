@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import prod
 
 from llamaplan.domain import InputError, MetadataValue, Model, Tensor
+from llamaplan.model.architectures.layers import is_listed, layer_period
 from llamaplan.model.assemble import assemble_model
 from llamaplan.model.metadata import Metadata
 from llamaplan.model.quants.tensor_types import find_type
@@ -15,11 +16,15 @@ _VOCAB_TENSORS = (
     "output.bias",
     "per_layer_token_embd.weight",
 )
-_ROUTER_PARTS = ("ffn_gate_inp.weight", "ffn_gate_inp.bias", "exp_probs_b.bias")
+_ROUTER_PARTS = ("ffn_gate_inp.weight", "ffn_gate_inp.bias", "exp_probs_b.bias", "exp_probs_b")
 _PER_LAYER_TABLES = ("per_layer_token_embd.weight", "per_layer_model_proj.weight")
-_NOT_PER_BLOCK = ("rope.dimension_sections",)
+_COUNTS_OF_FIRST = ("leading_dense_block_count", "hash_layer_count")
 # llama.cpp takes a deepseek2 of this many blocks for DeepSeek-V2-Lite, which has other tensors.
 _LITE_BLOCK_COUNTS = (26, 27)
+
+
+def can_slice(model: Model) -> bool:
+    return not model.repeats and not is_listed(model.architecture, "unchecked")
 
 
 def slice_model(
@@ -31,7 +36,9 @@ def slice_model(
     keeps_mtp: bool = False,
 ) -> Model:
     """The blocks, renumbered from 0. Choose them in whole, aligned periods (`layer_period`)."""
-    main_blocks = model.block_count - model.mtp_blocks
+    main_blocks = model.main_blocks
+    if not can_slice(model):
+        raise _refusal(model, "no engine has been seen to load one, so measure the real file")
     if not blocks or not all(0 <= block < main_blocks for block in blocks):
         raise _refusal(model, f"choose at least one block, from 0 to {main_blocks - 1}")
     experts = expert_count if expert_count and model.expert_count else model.expert_count
@@ -44,13 +51,20 @@ def slice_model(
         by_block.setdefault(tensor.block, []).append(tensor)
     tensors = [_outer_tensor(t, model, vocab_size, len(blocks)) for t in by_block.get(None, [])]
     mtp_blocks = range(main_blocks, model.block_count) if keeps_mtp else ()
+    if model.architecture == "glm-dsa":  # the first block has none before it to choose its cells
+        first = [t for t in by_block[0] if ".indexer." in t.name]
+        by_block[blocks[0]] = [t for t in by_block[blocks[0]] if ".indexer." not in t.name] + first
     for index, block in enumerate((*blocks, *mtp_blocks)):
-        tensors += [_block_tensor(t, model, index, experts) for t in by_block.get(block, [])]
+        own = by_block.get(block, [])
+        tensors += [_block_tensor(t, model, index, experts, vocab_size) for t in own]
 
-    values = _sliced_metadata(model, blocks, vocab_size, experts)
-    if mtp_blocks:
-        values["block_count"] = len(blocks) + len(mtp_blocks)
-        values["nextn_predict_layers"] = len(mtp_blocks)
+    values = _sliced_metadata(model, blocks, mtp_blocks)
+    values |= {
+        k: v for k, v in (("vocab_size", vocab_size), ("expert_count", experts)) if k in values
+    }
+    if experts != model.expert_count:  # the groups would no longer divide the experts
+        values.pop("expert_group_count", None)
+        values.pop("expert_group_used_count", None)
     sliced = assemble_model(
         model.architecture,
         Metadata(values, model.name),
@@ -65,28 +79,28 @@ def slice_model(
 
 
 def _sliced_metadata(
-    model: Model, blocks: Sequence[int], vocab_size: int, experts: int
+    model: Model, blocks: Sequence[int], mtp_blocks: Sequence[int]
 ) -> dict[str, MetadataValue]:
     whole = Metadata(model.metadata, model.name)
     values = dict(model.metadata)
-    for key, value in model.metadata.items():
-        is_per_block = isinstance(value, tuple) and len(value) in (whole.blocks, whole.main_blocks)
-        if isinstance(value, tuple) and is_per_block and key not in _NOT_PER_BLOCK:
-            values[key] = tuple(value[block] for block in blocks)
-    dense = whole.count("leading_dense_block_count")
+    for key, array in whole.per_block_arrays().items():
+        values[key] = tuple(array[block] for block in (*blocks, *mtp_blocks) if block < len(array))
     first_sharing = whole.blocks - whole.count("attention.shared_kv_layers")
     changes = {
-        "block_count": len(blocks),
-        "vocab_size": vocab_size,
-        "expert_count": experts,
-        "leading_dense_block_count": sum(block < dense for block in blocks),
-        "attention.shared_kv_layers": sum(block >= first_sharing for block in blocks),
+        "block_count": len(blocks) + len(mtp_blocks),
+        # The first period has no earlier caches to share.
+        "attention.shared_kv_layers": sum(
+            b >= first_sharing for b in blocks[layer_period(model) :]
+        ),
+        **{key: sum(block < whole.count(key) for block in blocks) for key in _COUNTS_OF_FIRST},
     }
     values |= {key: value for key, value in changes.items() if key in values}
     values.pop("nextn_predict_layers", None)
-    if experts != model.expert_count:  # the groups would no longer divide the experts
-        values.pop("expert_group_count", None)
-        values.pop("expert_group_used_count", None)
+    if mtp_blocks:
+        values["nextn_predict_layers"] = len(mtp_blocks)
+    if model.architecture == "glm-dsa":
+        owners = (bool(model.layers[block].beside) for block in blocks[1:])
+        values["attention.indexer.types"] = (True, *owners)
     if model.architecture == "deepseek2":
         # Without these keys the engine goes by the block count, which has changed.
         values.setdefault("attention.q_lora_rank", 0)
@@ -105,10 +119,14 @@ def _outer_tensor(tensor: Tensor, model: Model, vocab_size: int, block_count: in
     return _reshaped(tensor, tensor.name, shape)
 
 
-def _block_tensor(tensor: Tensor, model: Model, index: int, experts: int) -> Tensor:
+def _block_tensor(
+    tensor: Tensor, model: Model, index: int, experts: int, vocab_size: int
+) -> Tensor:
     part, shape = tensor.name.split(".", 2)[2], list(tensor.shape)
     if (tensor.is_routed_expert or part in _ROUTER_PARTS) and shape[-1] == model.expert_count:
         shape[-1] = experts
+    if part == "ffn_gate_tid2eid.weight":
+        shape[-1] = vocab_size
     return _reshaped(tensor, f"blk.{index}.{part}", shape)
 
 

@@ -1,7 +1,7 @@
 """Small made-up models, for tests and calibration."""
 
 from llamaplan.domain import MetadataValue, Model
-from llamaplan.model.architectures.shapes import Blueprint
+from llamaplan.model.architectures.blueprint import Blueprint
 from llamaplan.model.metadata import Metadata
 from llamaplan.model.quants.names import resolve_quant, standard_quants
 from llamaplan.model.quants.quantize import FileFacts, quantized_model

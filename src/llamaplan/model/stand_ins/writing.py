@@ -85,7 +85,7 @@ def _fill(file: BinaryIO, model: Model, report: Callable[[], None]) -> None:
     from llamaplan.model.stand_ins.random_weights import RandomWeights  # numpy is slow to import
 
     is_tied = all(tensor.name != "output.weight" for tensor in model.tensors)
-    weights = RandomWeights("token_embd.weight" if is_tied else "output.weight")
+    weights = RandomWeights("token_embd.weight" if is_tied else "output.weight", model.expert_count)
     for tensor in model.tensors:
         for chunk in weights.chunks(tensor):
             file.write(chunk)

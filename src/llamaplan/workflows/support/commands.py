@@ -1,14 +1,15 @@
 """The commands that results print."""
 
+import shlex
 import shutil
 from pathlib import Path
 
 from llamaplan.cost import Layout
 from llamaplan.dialects import server_flags, traits_of
+from llamaplan.dialects.traits import accepts
 from llamaplan.domain import Build, CodedWarning, Model, RemoteCommand, Settings, Warn
 from llamaplan.engine import tool_in
-
-_SEEING_ARCHITECTURES = ("gemma3", "gemma4", "llama4", "mistral3", "qwen35", "qwen2vl", "qwen3vl")
+from llamaplan.model import download_command
 
 
 def server_command(layout: Layout, own_words: tuple[str, ...] | None = None) -> tuple[str, ...]:
@@ -23,8 +24,8 @@ def model_words(
     """With -hf, the server would also load a repo's vision projector, which nobody has counted."""
     words = own or model_flags(model, build)
     is_decided = settings.mmproj or any("mmproj" in word for word in settings.extra)
-    can_see = model.architecture.startswith(_SEEING_ARCHITECTURES)
-    return (*words, "--no-mmproj") if words[0] == "-hf" and can_see and not is_decided else words
+    is_needed = words[0] == "-hf" and not is_decided and accepts(build, "--no-mmproj")
+    return (*words, "--no-mmproj") if is_needed else words
 
 
 def _server(build: Build) -> tuple[str, ...]:
@@ -39,19 +40,22 @@ def _server(build: Build) -> tuple[str, ...]:
     return (Path(path).stem, *subcommand) if is_found else words
 
 
-def model_flags(model: Model, build: Build) -> tuple[str, str]:
+def model_flags(model: Model, build: Build) -> tuple[str, ...]:
     if model.path is not None:
         return "-m", str(model.path.absolute())
     if model.hf_ref and traits_of(build).downloads_models:
-        return "-hf", model.hf_ref
+        exact = ("-hff", model.hf_path) if model.hf_path and model.shares_hf_tag else ()
+        return "-hf", model.hf_ref, *exact
     return "-m", f"{model.label.replace(':', '-').replace('/', '-')}.gguf"
 
 
 def missing_file_warnings(model: Model, build: Build) -> list[CodedWarning]:
-    flag, name = model_flags(model, build)
+    flag, name, *_ = model_flags(model, build)
     if model.path is not None or flag == "-hf":
         return []
-    step = f"Download {model.hf_ref}" if model.hf_ref else "Get a GGUF of this model"
+    step = f"No download of {model.label} is known. Make or find such a GGUF"
+    if command := download_command(model):
+        step = f"Download {model.hf_ref} with `{shlex.join(command)}`"
     return [Warn.FILE_NEEDED(step=step, name=name)]
 
 

@@ -11,7 +11,7 @@ from llamaplan.dialects import Flags, parse_command, parse_flags, portable, spli
 from llamaplan.dialects.drafting import drafting_of
 from llamaplan.domain import Build, CodedWarning, InputError, Warn
 from llamaplan.model import load_model
-from llamaplan.model.catalogue.models import mtp_release
+from llamaplan.workflows.support.mtp import with_mtp
 
 FlagsLike = Sequence[str] | str
 _ASSUMED_PROJECTOR_MIB = 900.0
@@ -52,15 +52,9 @@ def _for_build(flags: Flags, build: Build, warnings: list[CodedWarning]) -> Give
 
 
 def as_given(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFlags]:
-    """For the flags' tool, and with the model's MTP release where they ask for MTP."""
-    settings, setup = given.flags.settings, replace(setup, is_bench=given.is_bench)
-    has_draft = settings.draft_model or drafting_of(settings, setup.traits).repo
-    if not settings.mtp or setup.model.mtp_blocks or has_draft:
-        return setup, given
-    if release := mtp_release(setup.model):
-        return replace(setup, model=release), given
-    lack = Warn.NO_MTP_BLOCK(model=setup.model.label)
-    return setup, replace(given, warnings=(*given.warnings, lack))
+    """For the flags' tool, and with what holds the model's MTP where they ask for it."""
+    setup, warning = with_mtp(replace(setup, is_bench=given.is_bench), given.flags.settings)
+    return setup, replace(given, warnings=(*given.warnings, warning)) if warning else given
 
 
 def with_companions(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFlags]:

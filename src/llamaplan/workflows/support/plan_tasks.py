@@ -12,6 +12,7 @@ from llamaplan.domain.tokens import MAX_TOKENS
 from llamaplan.planning import PlanTask, largest_context
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.workflows.support.arguments import WorkloadLike, as_workload
+from llamaplan.workflows.support.mtp import without_lacking_mtp
 
 DEFAULT_CONTEXT = 32768
 CACHE_TYPES = ("f16", "q8_0", "q4_0")  # the pairs that every GPU build has kernels for
@@ -27,7 +28,7 @@ def task_for(
     lowest_kv: str = "q8_0",
     margin_mib: int = DEFAULT_MARGIN_MIB,
 ) -> PlanTask:
-    workload, held = as_workload(workload), flags.settings
+    workload, held = as_workload(workload), without_lacking_mtp(setup, flags.settings)
     if goal not in _GOALS:
         raise InputError(f"'{goal}' is not a goal. Choose {', '.join(_GOALS)}.")
     if margin_mib < 0:

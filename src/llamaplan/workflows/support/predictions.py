@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from llamaplan.basics.sizes import short_tokens
+from llamaplan.basics.sizes import GIB, short_tokens
 from llamaplan.calibration.local import Predictor
-from llamaplan.cost import Layout, Timing, memory_of
+from llamaplan.cost import Layout, Setup, Timing, memory_of
 from llamaplan.cost.table import table_of
 from llamaplan.cost.time.conversation import conversation_times
 from llamaplan.dialects import environment
@@ -13,11 +13,13 @@ from llamaplan.domain import (
     FLOAT_TYPES,
     NOT_LOADED,
     BlockPlace,
+    CodedWarning,
     ModelInfo,
     Prediction,
     Probe,
     Request,
     Speed,
+    Warn,
 )
 from llamaplan.planning import warnings_for
 from llamaplan.planning.bottleneck import bottleneck, time_shares
@@ -26,6 +28,7 @@ from llamaplan.workflows.support.commands import (
     remote_commands,
     server_command,
 )
+from llamaplan.workflows.support.loadable import cannot_load, is_loadable
 from llamaplan.workflows.support.predictors import calibration_notes
 
 
@@ -65,6 +68,7 @@ def prediction_of(
         blocks=_blocks(layout),
         remote_commands=remote_commands(layout),
         warnings=(
+            *_engine_warnings(setup),
             *warnings_for(timing, memory, request),
             *setup.model.warnings,
             *predictor.warnings,
@@ -101,7 +105,19 @@ def with_speed(prediction: Prediction, speed: tuple[Speed, ...]) -> Prediction:
     )
 
 
+def _engine_warnings(setup: Setup) -> Iterator[CodedWarning]:
+    if setup.passed_over:
+        yield Warn.ENGINE_PASSED_OVER(why=cannot_load(setup.model, setup.passed_over))
+    elif not is_loadable(setup.model, setup.build):
+        yield cannot_load(setup.model, setup.build)
+
+
 def _notes(layout: Layout, request: Request) -> Iterator[str]:
+    if layout.disk_bytes:
+        yield (
+            f"A lookup table of {layout.disk_bytes / GIB:.1f} GiB stays on the disk, and is not in "
+            "the memory above. The speeds are those of a fast SSD: they leave out its reads."
+        )
     if layout.setup.is_bench:
         yield "The memory is that of the bench tool. The server may reserve less for logits."
     if layout.slots > request.users and layout.slot_context < layout.placement.context:
@@ -119,7 +135,7 @@ def _blocks(layout: Layout) -> tuple[BlockPlace, ...]:
     table, placement = table_of(layout.setup.model), layout.placement
     names, places = placement.names, placement.tensor_places
     blocks = []
-    for block in range(table.run_blocks):
+    for block in range(layout.setup.model.main_blocks):
         rows = [row for row in table.ffn_rows.get(block, {}).values() if table.is_expert[row]]
         devices = dict.fromkeys(names[places[row]] for row in rows if places[row] != NOT_LOADED)
         blocks.append(BlockPlace(block, names[placement.layer_places[block]], tuple(devices)))

@@ -6,9 +6,9 @@ from typing import NoReturn
 
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.cost import Setup
-from llamaplan.dialects.signs import family_needed, other_family, unreadable_types
+from llamaplan.dialects.signs import family_needed
 from llamaplan.dialects.versions import newest_build
-from llamaplan.domain import Build, EngineError, InputError, Machine, Model
+from llamaplan.domain import Build, EngineError, InputError, Machine
 from llamaplan.engine import default_folder, install_from_conda, list_devices, probe_build
 from llamaplan.engine.backends import why_unseen
 from llamaplan.machine import detect_machine, summary
@@ -22,6 +22,7 @@ from llamaplan.workflows.support.arguments import (
     check_machine,
     given_build,
 )
+from llamaplan.workflows.support.loadable import check_loadable, check_readable, is_loadable
 
 _log = logging.getLogger(__name__)
 
@@ -63,11 +64,15 @@ def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: Engi
         )
         usable = (b for b in measured if b.folder is None and needed in (None, b.family))
         build = next(usable, build or Build())
+    passed_over = None
+    if not is_chosen and not needed and not is_loadable(loaded, build):
+        passed_over, build = build, newest_build("llama.cpp")
     if not machine.is_local and build.folder and machine.cpu.name != this_cpu_name():
         build = built_for_any_cpu(build)
     check_readable(loaded, build)
     _log.info("%s on %s, with %s", loaded.label, summary(machine), build.label)
-    return Setup(loaded, machine, build, is_narrowed=not is_whole and _is_narrowed(machine, build))
+    is_narrowed = not is_whole and _is_narrowed(machine, build)
+    return Setup(loaded, machine, build, is_narrowed=is_narrowed, passed_over=passed_over)
 
 
 def runnable_build(
@@ -104,7 +109,7 @@ def setup_for_running(
     check_can_run_on(machine)
     loaded = as_model(model)
     build = runnable_build(engine, install=install, progress=progress)
-    check_readable(loaded, build)
+    check_loadable(loaded, build)
     if machine is None:
         return Setup(loaded, this_machine(build), build)
     return Setup(loaded, machine, build, is_narrowed=_is_narrowed(machine, build))
@@ -121,16 +126,6 @@ def refuse_described() -> NoReturn:
         "This command measures the machine that it runs on, so it cannot take a described "
         "one. Drop --cpu, --ram, --gpu and --machine; --cores, --rpc and --gpu none may stay."
     )
-
-
-def check_readable(model: Model, build: Build) -> None:
-    if foreign := unreadable_types(model, build.family):
-        other = other_family(build.family)
-        raise InputError(
-            f"{model.label} holds tensor types that only {other} reads ({', '.join(foreign)}), "
-            f"so {build.family} cannot load it. Give --engine {other} or the folder of such a "
-            "build, or choose another quant."
-        )
 
 
 def _is_narrowed(machine: Machine, build: Build) -> bool:
