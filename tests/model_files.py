@@ -2,10 +2,6 @@
 
 import struct
 
-from llamaplan.model import catalogue_names
-from llamaplan.model.architectures.layers import is_listed
-from llamaplan.model.catalogue.entries import own_entry
-
 U32, F32, BOOL, STRING, ARRAY = 4, 6, 7, 8, 9
 LLAMA = {
     "block_count": 2,
@@ -61,11 +57,3 @@ def three_shards(stem, extra=None):
         )
         for n, tensor in enumerate(tensors)
     }
-
-
-# Of the architectures that some build at hand loads.
-CHECKED_NAMES = [
-    name
-    for name in catalogue_names()
-    if not is_listed(own_entry(name).plan.architecture, "unchecked")
-]

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         list_measurements,
     )
     from llamaplan.workflows.import_results import import_results
+    from llamaplan.workflows.models import add_model, models
     from llamaplan.workflows.plan import plan
     from llamaplan.workflows.predict import predict
     from llamaplan.workflows.rehearse import rehearse
@@ -72,6 +73,7 @@ __all__ = [
     "Sweep",
     "Tuning",
     "Workload",
+    "add_model",
     "bench",
     "calibrate",
     "compare",
@@ -88,6 +90,7 @@ __all__ = [
     "load_machine",
     "load_model",
     "load_result",
+    "models",
     "plan",
     "predict",
     "rehearse",
@@ -116,6 +119,7 @@ _OTHER_HOMES = {
     "list_measurements": "workflows.history",
     "install_engine": "workflows.engines",
     "list_engines": "workflows.engines",
+    "add_model": "workflows.models",
     "load_result": "workflows.results",
     "save_result": "workflows.results",
     "this_machine": "workflows.support.setups",

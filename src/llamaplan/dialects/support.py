@@ -1,12 +1,13 @@
 """architectures.csv, read: which builds load a model, and which can draft with its MTP block."""
 
 import csv
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import get_args
 
 from llamaplan.dialects.history import UpstreamChange
-from llamaplan.domain import Build, Family, Model
+from llamaplan.domain import Build, Family, MetadataValue
 
 _Firsts = dict[Family, UpstreamChange]
 _MTP = "mtp"
@@ -26,11 +27,10 @@ def _table() -> dict[str, dict[str, _Firsts]]:
     return table
 
 
-def first_builds(model: Model, *, any_file: bool = False) -> _Firsts | None:
-    """Of each family that loads this file, or any of its architecture. None: it is not known."""
-    rows = _table().get(model.architecture, {})
-    keys = {} if any_file else model.metadata
-    needed = [row for key, row in rows.items() if not key or keys.get(key)]
+def first_builds(architecture: str, metadata: Mapping[str, MetadataValue]) -> _Firsts | None:
+    """Of each family that loads such a file. None where the architecture is not known."""
+    rows = _table().get(architecture, {})
+    needed = [row for key, row in rows.items() if not key or metadata.get(key)]
     if not needed:
         return None
     return {
@@ -40,9 +40,9 @@ def first_builds(model: Model, *, any_file: bool = False) -> _Firsts | None:
     }
 
 
-def can_load(build: Build, model: Model, *, any_file: bool = False) -> bool:
+def can_load(build: Build, architecture: str, metadata: Mapping[str, MetadataValue]) -> bool:
     """By its number or its date. An unknown architecture gets the benefit of the doubt."""
-    firsts = first_builds(model, any_file=any_file)
+    firsts = first_builds(architecture, metadata)
     return firsts is None or _has(build, firsts)
 
 

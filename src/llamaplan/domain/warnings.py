@@ -71,6 +71,7 @@ class Warn(Enum):
     ENGINE_CANNOT_LOAD = "{engine} cannot load {model} ({architecture}). {needed}. {cure}."
     ENGINE_PASSED_OVER = "{why} This answer is for that one."
     NO_FILE_OF_THAT_NAME = "There is no file {name} here, so this is the catalogue's {model}."
+    ENTRY_LEFT_OUT = "{error} Until then it is left out."
     PROJECTOR_ASSUMED = "The projector {name} is not here; {mib:.0f} MiB is assumed."
     DRAFT_NOT_COUNTED = "The draft model's memory is not counted. {error}"
     NO_MTP_BLOCK = "{model} has no MTP block, so the server cannot draft with it. {remedy}."

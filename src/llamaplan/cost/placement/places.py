@@ -29,11 +29,12 @@ def _skipped_mtp(layout: Layout) -> Mask:
     """Without drafting. Builds that can draft load it all, but for recent ones."""
     setup, table = layout.setup, table_of(layout.setup.model)
     architecture = setup.model.architecture
+    skipped: Mask = table.is_mtp
     if drafts_with_mtp(setup.build, architecture) and not layout.traits.has("skips_unused_mtp"):
-        return np.zeros_like(table.is_mtp)
+        return np.zeros_like(skipped)
     if is_listed(architecture, "always_loads_mtp_ffn"):
-        return table.is_mtp & ~table.is_ffn
-    return table.is_mtp
+        skipped = skipped & ~table.is_ffn
+    return skipped
 
 
 def with_places(layout: Layout, layers: Places, places: Places, *, has_rules: bool) -> Layout:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from llamaplan.dialects import shell_line
 from llamaplan.domain import Machine, Measurement, Serving
+from llamaplan.domain.catalogue import Catalogue
 from llamaplan.engine.inventory import FoundEngine
 from llamaplan.machine import summary
 from llamaplan.planning.advice import machine_warnings
@@ -21,6 +22,13 @@ if TYPE_CHECKING:  # slow to import
 
 def error_json(kind: str, message: str) -> Json:
     return {"error": {"kind": kind, "message": message}}
+
+
+def catalogue_json(catalogue: Catalogue) -> Json:
+    models = [
+        asdict(model) | {"path": model.path and str(model.path)} for model in catalogue.models
+    ]
+    return {"models": models, **warnings_json(catalogue.warnings)}
 
 
 def saved_machine_json(machine: Machine, path: Path | None) -> Json:

@@ -26,14 +26,15 @@ def check_loadable(model: Model, build: Build) -> None:
 
 def is_loadable(model: Model, build: Build) -> bool:
     has_it = has_architecture(build, model.architecture)
+    is_recent_enough = can_load(build, model.architecture, model.metadata)
     if has_it is None:
-        return can_load(build, model)
+        return is_recent_enough
     # A library that has the architecture before its family did is a fork's, or newer than we know.
-    return has_it and (can_load(build, model) or not can_load(build, model, any_file=True))
+    return has_it and (is_recent_enough or not can_load(build, model.architecture, {}))
 
 
 def cannot_load(model: Model, build: Build) -> CodedWarning:
-    firsts = first_builds(model) or {}
+    firsts = first_builds(model.architecture, model.metadata) or {}
     if build.is_ik and build.family in firsts:
         cure = "Build a newer ik_llama.cpp"
     elif build.is_ik:
