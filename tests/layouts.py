@@ -7,7 +7,16 @@ from llamaplan.cost import Setup, resolve
 from llamaplan.cost.table import table_of
 from llamaplan.dialects import named_build, parse_flags, split_words
 from llamaplan.machine import describe_machine
-from llamaplan.model import load_model
+from llamaplan.model import catalogue_names, load_model
+from llamaplan.model.architectures.layers import is_listed
+from llamaplan.model.catalogue.entries import own_entry
+
+# The entries whose architecture a build at hand loads.
+CHECKED_NAMES = [
+    name
+    for name in catalogue_names()
+    if not is_listed(own_entry(name).plan.architecture, "unchecked")
+]
 
 PASTES = Path(__file__).parent / "data" / "pastes"
 model_named = cache(load_model)

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from engine_parts import rpc_server, vulkan_variables
-from model_files import CHECKED_NAMES
+from layouts import CHECKED_NAMES
 
 from llamaplan.cost import Setup, memory_of, resolve
 from llamaplan.dialects import parse_flags

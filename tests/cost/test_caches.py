@@ -29,8 +29,8 @@ def test_a_block_with_attention_and_a_state_pays_for_both():
 
 
 def test_a_kind_without_a_class_is_refused():
-    with pytest.raises(llamaplan.InputError, match="cache of the kind 'compressed'"):
-        llamaplan.predict(with_layers(cache="compressed"), machine=CPU)
+    with pytest.raises(llamaplan.InputError, match="cache of the kind 'holographic'"):
+        llamaplan.predict(with_layers(cache="holographic"), machine=CPU)
 
 
 @pytest.mark.parametrize(

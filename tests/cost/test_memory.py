@@ -5,20 +5,14 @@ from statistics import median
 
 import pytest
 from engine_parts import rpc_server, vulkan_variables
-from layouts import layout_of, machine_with, model_named
+from layouts import CHECKED_NAMES, layout_of, machine_with, model_named
 from memory_cases import RECORD, asked_case, predicted_memory
 
 from llamaplan.cost import memory_of, resolve
 from llamaplan.cost.memory.room import firmware_mib
 from llamaplan.domain import Settings
 from llamaplan.engine import EngineRunner, dry_run, probe_build
-from llamaplan.model import (
-    catalogue_names,
-    load_model,
-    reported_model,
-    synthetic_model,
-    write_stand_in,
-)
+from llamaplan.model import load_model, reported_model, synthetic_model, write_stand_in
 from llamaplan.workflows.support.setups import setup_for_running
 
 RECORDED = [json.loads(line) for line in RECORD.read_text().splitlines()]
@@ -34,7 +28,7 @@ def assert_exact(case):
         ), case
 
 
-@pytest.mark.parametrize("name", catalogue_names())
+@pytest.mark.parametrize("name", CHECKED_NAMES)
 def test_weights_and_context_match_the_engines_recorded_answers(name):
     cases = [case for case in RECORDED if case["model"].partition(":")[0] == name]
     assert len(cases) >= 4

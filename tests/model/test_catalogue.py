@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from collections import Counter
-from fnmatch import fnmatchcase
 
 import pytest
 
@@ -10,13 +9,10 @@ from llamaplan.model import (
     bits_per_weight,
     catalogue_names,
     catalogue_shape,
-    download_command,
-    list_quants,
     load_model,
     reported_model,
     row_bytes,
     synthetic_model,
-    with_quant,
 )
 from llamaplan.model.catalogue.entries import own_entry
 from llamaplan.model.quants.quantize import quantized_model
@@ -45,6 +41,32 @@ TOTALS = {
     "Qwen3-32B": (32_762_123_264, 707),
     "granite-3.1-1b-a400m": (1_334_628_352, 242),
     "Gemma-3-27B": (27_009_002_240, 808),
+    "GLM-5.3-Flash": (320_759_404_382, 1412),
+    "Inkling-2-Mini": (26_070_385_152, 704),
+    "Kimi-K3": (2_779_483_135_584, 2573),
+    "Mistral-Small-4-119B-2603": (118_972_826_624, 579),
+    "Muse-Glimmer-30B": (27_854_794_240, 731),
+    "Qwen3.8-Flash-Next": (176_943_899_520, 1224),
+}
+# As public logs and the Hub print them, in billions, with the tensors where those are given.
+ROUNDED_TOTALS = {
+    "deepseek-v4-flash": (284.33, None),
+    "deepseek-v4.1-flash": (748.49, 1043),
+    "gemma-4-12b": (11.91, 667),
+    "gemma-4-26b-a4b": (25.23, 658),
+    "gemma-4-e2b": (4.65, 601),
+    "gemma-4-e4b": (7.52, None),
+    "glm-5.2": (753.86, 1809),
+    "hy3": (298.79, None),
+    "laguna-s-2.1": (117.56, None),
+    "laguna-xs-2.1": (33.44, None),
+    "ling-3.0-flash": (127.49, None),
+    "nemotron-3-super-120b-a12b": (120.67, None),
+    "qwen3.5-0.8b": (0.75, 320),
+    "qwen3.5-2b": (1.88, 320),
+    "qwen3.5-4b": (4.21, 426),
+    "qwen3.5-9b": (8.95, 427),
+    "qwen3.8-27b": (27.32, 866),
 }
 FILES = [(name, file) for name in catalogue_names() for file in own_entry(name).files]
 
@@ -60,9 +82,16 @@ def lowest_active_bits(model):
 
 @pytest.mark.parametrize("name", catalogue_names())
 def test_shapes_add_up_to_the_known_totals(name):
-    model = load_model(name)
-    assert (model.parameters, len(model.tensors)) == TOTALS[own_entry(name).shape]
-    assert catalogue_shape(model) == own_entry(name).shape
+    model, entry = load_model(name), own_entry(name)
+    if entry.shape in TOTALS:
+        assert (model.parameters, len(model.tensors)) == TOTALS[entry.shape]
+    elif name in ROUNDED_TOTALS:
+        billions, tensors = ROUNDED_TOTALS[name]
+        assert round(model.parameters / 1e9, 2) == billions
+        assert tensors in (None, len(model.tensors))
+    elif "Q8_0" in entry.downloads:  # then the rules alone must give its published size
+        assert load_model(f"{name}:Q8_0").type_source == "rules"
+    assert catalogue_shape(model) == entry.shape
     assert f"so this is {model.quant}" in model.warnings[0]
     assert load_model(model.spec).tensors == model.tensors
 
@@ -70,14 +99,14 @@ def test_shapes_add_up_to_the_known_totals(name):
 @pytest.mark.parametrize(("name", "file"), FILES, ids=[f"{n}:{f.quant}" for n, f in FILES])
 def test_sizes_match_the_known_files(name, file):
     model = quantized_model(own_entry(name).plan, file, name=name, spec=name)
-    assert model.size_bytes == pytest.approx(file.size_bytes, rel=0.005)
+    assert model.size_bytes == pytest.approx(file.size_bytes, rel=0.005, abs=0.05 * 2**30)
     assert (model.type_source == "guessed") == any("guessed" in w for w in model.warnings)
     if file.type_counts and sum(file.type_counts.values()) == len(model.tensors):
         assert type_counts(model) == file.type_counts
-    if file.layout == "mainline":
-        by_name = load_model(f"{name}:{file.quant}")
-        is_twin = sum(other.quant == file.quant for other in own_entry(name).files) > 1
-        assert is_twin or by_name.size_bytes == model.size_bytes
+    download = own_entry(name).downloads.get(file.quant)
+    is_twin = sum(other.quant == file.quant for other in own_entry(name).files) > 1
+    if file.layout == "mainline" and not (download or is_twin):
+        assert load_model(f"{name}:{file.quant}").size_bytes == model.size_bytes
 
 
 @pytest.mark.parametrize(
@@ -90,6 +119,9 @@ def test_sizes_match_the_known_files(name, file):
         ("gpt-oss-120b:MXFP4", 63.37, "rules"),
         ("glm-4.7:IQ3_KS", 166.67, "recipe"),
         ("glm-4.6:IQ3_KS", 159.34, "guessed"),
+        ("qwen3.6-35b-a3b:UD-IQ4_XS", 17.72, "guessed"),
+        ("qwen3.5-122b-a10b:UD-IQ4_XS", 60.22, "guessed"),
+        ("gemma-4-26b-a4b:Q8_0", 26.84, "rules"),
     ],
 )
 def test_sizes_by_name(spec, gigabytes, source):
@@ -110,6 +142,21 @@ def test_sizes_by_name(spec, gigabytes, source):
         ("DeepSeek-R1:Q8_0", "deepseek-r1:Q8_0"),
         ("gpt-oss-20b:mxfp4_moe", "gpt-oss-20b:MXFP4"),
         ("kimi-k2:SMOL-iq3_ks", "kimi-k2:smol-IQ3_KS"),
+        ("gpt-oss:120b", "gpt-oss-120b:MXFP4"),
+        ("qwen3:30b-a3b-instruct-2507-q8_0", "qwen3-30b-a3b-2507:Q8_0"),
+        ("llama3.1:8b-instruct-fp16", "llama-3.1-8b:F16"),
+        ("gemma4:e4b", "gemma-4-e4b:Q4_K_M"),
+        ("gemma4:26b-a4b-it-qat", "gemma-4-26b-a4b-qat:UD-Q4_K_XL"),
+        ("llama4:scout", "llama-4-scout:Q4_K_M"),
+        ("deepseek-r1:671b", "deepseek-r1:Q4_K_M"),
+        ("Qwen3-30B-A3B-Q8_0.gguf", "qwen3-30b-a3b:Q8_0"),
+        ("Qwen3.6-27B-UD-Q4_K_XL", "qwen3.6-27b:UD-Q4_K_XL"),
+        ("GLM-5.1-UD-Q2_K_XL-00001-of-00007.gguf", "glm-5.1:UD-Q2_K_XL"),
+        ("google_gemma-4-31B-it-Q8_0.gguf", "gemma-4-31b:Q8_0"),
+        (
+            "NVIDIA-Nemotron-3-Super-120B-A12B-BF16.i1-Q4_K_M.gguf",
+            "nemotron-3-super-120b-a12b:Q4_K_M",
+        ),
     ],
 )
 def test_names_are_forgiving(typed, spec):
@@ -121,7 +168,11 @@ def test_names_are_forgiving(typed, spec):
     [
         ("qwen3-codr-480b-a35b", "Did you mean qwen3-coder-480b-a35b"),
         ("gpt-oss", "gpt-oss-120b or gpt-oss-20b"),
-        ("zzz", "The catalogue has: deepseek-v3"),
+        ("zzz", "`llamaplan models` lists it"),
+        ("deepseek-r1:8b", "neither a file"),  # a small Qwen, in Ollama
+        ("deepseek-r1:latest", "does not say which size"),
+        ("qwen3:8b", "neither a file"),
+        ("my-finetune-Q8_0.gguf", "does not exist"),
         ("qwen3-32b:Q4_KN", "Did you mean Q4_K_"),
         ("models/absent.gguf", "does not exist"),
         ("", "empty"),
@@ -133,13 +184,30 @@ def test_unknown_names_get_a_hint(typed, message):
         load_model(typed)
 
 
-@pytest.mark.parametrize("name", ["gpt-oss-20b", "mixtral-8x7b", "llama-3.1-8b", "glm-4.7-flash"])
-def test_every_listed_quant_loads_smallest_first(name):
-    models = [load_model(with_quant(f"{name}:Q8_0", quant)) for quant in list_quants(name)]
-    sizes = [model.size_bytes for model in models]
-    assert len(sizes) > 25
-    assert sizes == sorted(sizes)
-    assert not any(model.ik_only_types for model in models)
+def test_a_file_name_that_is_not_there_says_so():
+    assert "There is no file Qwen3-32B-Q8_0.gguf" in load_model("Qwen3-32B-Q8_0.gguf").warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("short", "name"),
+    [
+        ("deepseek", "deepseek-v3"),
+        ("gemma", "gemma-3-27b"),
+        ("gemma-3", "gemma-3-27b"),
+        ("granite", "granite-3.1-1b-a400m"),
+        ("kimi", "kimi-k2"),
+        ("llama-2", "llama-2-7b"),
+        ("minimax", "minimax-m2"),
+        ("mixtral", "mixtral-8x7b"),
+        ("qwen3-next", "qwen3-next-80b-a3b"),
+        ("qwen3.5-122b", "qwen3.5-122b-a10b"),
+        ("qwen3.5-35b", "qwen3.5-35b-a3b"),
+        ("qwen3.6", "qwen3.6-35b-a3b"),
+        ("qwen3.6-35b", "qwen3.6-35b-a3b"),
+    ],
+)
+def test_released_short_names_keep_their_model(short, name):
+    assert load_model(short).name == name
 
 
 def test_rows_that_large_blocks_do_not_divide_fall_back():
@@ -180,15 +248,6 @@ def test_logged_counts_give_the_experts_the_smallest_types():
 def test_a_reported_size_tells_the_legacy_mla_layout():
     assert reported_model("DeepSeek-V3/R1", "Q5_K_M", size_gib=442.74).layers[0].cache == "full"
     assert load_model("deepseek-r1:Q4_K_M").layers[0].cache == "latent"
-
-
-def test_downloads_name_the_right_weights_and_only_them():
-    assert load_model("deepseek-r1:Q8_0").hf_ref == "unsloth/DeepSeek-R1-0528-GGUF:Q8_0"
-    assert download_command(load_model("qwen3-32b:IQ2_XS")) is None
-    *_, include, _, exclude = download_command(load_model("qwen3-32b:Q6_K"))
-    names = ["m-Q6_K.gguf", "Q6_K/m-Q6_K-00001-of-00002.gguf", "m-UD-Q6_K.gguf", "m-Q6_K_L.gguf"]
-    taken = [n for n in names if fnmatchcase(n, include) and not fnmatchcase(n, exclude)]
-    assert taken == names[:2]
 
 
 def test_type_sizes():

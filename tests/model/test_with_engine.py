@@ -4,18 +4,18 @@ import os
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 
 import httpx
 import pytest
+from layouts import CHECKED_NAMES
 
-from llamaplan.model import (
-    catalogue_names,
-    layer_period,
-    load_model,
-    slice_model,
-    synthetic_model,
-    write_stand_in,
-)
+from llamaplan.cost import Setup, memory_of, resolve
+from llamaplan.domain import Settings
+from llamaplan.engine import probe_build
+from llamaplan.machine import describe_machine
+from llamaplan.model import layer_period, load_model, slice_model, synthetic_model, write_stand_in
+from llamaplan.workflows.support.loadable import is_loadable
 
 CONTEXT = 512  # within every window, so all caches are full size
 ENVIRONMENT = os.environ | {"GGML_NO_BACKTRACE": "1"}
@@ -29,13 +29,10 @@ def run(*argv):
     return done.stdout
 
 
-def cache_mib(model):
-    def layer_bytes(layer):
-        values = layer.key_length + layer.value_length * (layer.cache != "latent")
-        cells = CONTEXT * (layer.cache != "none")
-        return 2 * cells * layer.kv_heads * values + 4 * layer.state_elements
-
-    return sum(map(layer_bytes, model.layers)) / 2**20
+def our_sizes(engine_folder, model):
+    setup = Setup(model, describe_machine(ram="4TB"), probe_build(engine_folder), is_bench=True)
+    host = memory_of(resolve(setup, Settings(context=CONTEXT, slots=1, fit=False))).host
+    return host.weights_mib, host.context_mib
 
 
 def engine_sizes(engine_folder, model, path):
@@ -47,21 +44,27 @@ def engine_sizes(engine_folder, model, path):
     return int(weights_mib), int(context_mib)
 
 
-@pytest.mark.parametrize("name", catalogue_names())
-def test_the_engine_sizes_a_slice_as_we_do(engine_folder, tmp_path, name):
-    model = load_model(name)
+@pytest.mark.parametrize("name", CHECKED_NAMES)
+def test_the_engine_sizes_a_slice_as_we_do_or_is_known_not_to_load_it(
+    engine_folder, tmp_path, name
+):
+    model, path = load_model(name), tmp_path / "m.gguf"
     period = layer_period(model)
     blocks = [*range(period), *range(3 * period, 4 * period)]
     part = slice_model(model, blocks, vocab_size=512, expert_count=2 * model.experts_used)
-    sizes = engine_sizes(engine_folder, part, tmp_path / "m.gguf")
-    assert sizes == pytest.approx((part.size_bytes / 2**20, cache_mib(part)), abs=1)
+    if is_loadable(model, probe_build(engine_folder)):
+        sizes = engine_sizes(engine_folder, part, path)
+        assert sizes == pytest.approx(our_sizes(engine_folder, part), abs=1)
+    else:
+        with pytest.raises(AssertionError):
+            engine_sizes(engine_folder, part, path)
 
 
-@pytest.mark.parametrize("name", ["qwen3-coder-480b-a35b", "kimi-k2", "qwen3.6-35b-a3b"])
+@pytest.mark.parametrize("name", ["qwen3-coder-480b-a35b", "kimi-k2", "qwen3.8-27b", "gemma-4-e4b"])
 def test_the_engine_sizes_a_whole_model_as_we_do(engine_folder, tmp_path, name):
     model = load_model(name)
     sizes = engine_sizes(engine_folder, model, tmp_path / "m.gguf")
-    assert sizes == pytest.approx((model.size_bytes / 2**20, cache_mib(model)), abs=1)
+    assert sizes == pytest.approx(our_sizes(engine_folder, model), abs=1)
 
 
 @pytest.mark.parametrize("quant", ["IQ3_M", "Q3_K_M", "Q4_K_S", "Q5_K_M", "MXFP4_MOE"])
@@ -75,26 +78,60 @@ def test_the_rules_are_the_quantizers(engine_folder, tmp_path, quant):
 
 def test_the_server_answers_from_a_stand_in_of_a_real_header(engine_folder, tmp_path, tiny_gguf):
     path = write_stand_in(load_model(tiny_gguf), tmp_path / "m.gguf", filled=True)
+    with running_server(engine_folder, path) as client:
+        prompt = "Any English text, naïve or not."
+        reply = client.post("/completion", json={"prompt": prompt, "n_predict": 300}).json()
+        chat = {"messages": [{"role": "user", "content": prompt}], "max_tokens": 20}
+        usage = client.post("/v1/chat/completions", json=chat).json()["usage"]
+    assert (reply["tokens_predicted"], usage["completion_tokens"]) == (300, 20)
+    assert reply["content"].isascii()
+    assert len(set(reply["content"])) > 20
+
+
+@pytest.mark.parametrize(
+    ("name", "blocks", "folder"),
+    [
+        ("gemma-4-26b-a4b", 6, "engine_folder"),
+        ("nemotron-3-nano-30b-a3b", 7, "engine_folder"),
+        ("qwen3.8-27b:Q4_0", 4, "engine_folder"),
+        ("qwen3.8-27b", 4, "recent_folder"),
+        ("deepseek-v4-flash", 5, "recent_folder"),
+        ("nemotron-3-super-120b-a12b", 8, "recent_folder"),
+        ("gemma-4-e2b", 20, "recent_folder"),
+        ("glm-5.2:UD-Q2_K_XL", 4, "recent_folder"),
+    ],
+)
+def test_a_filled_slice_of_this_years_models_answers(request, tmp_path, name, blocks, folder):
+    folder, model = request.getfixturevalue(folder), load_model(name)
+    drafts = model.architecture == "qwen35"
+    experts = model.experts_used + 2
+    part = slice_model(model, range(blocks), vocab_size=512, expert_count=experts, keeps_mtp=drafts)
+    path = write_stand_in(part, tmp_path / "m.gguf", filled=True)
+    flags = ["--spec-type", "draft-mtp", "--spec-draft-p-min", "0"] if drafts else []
+    with running_server(folder, path, "--no-warmup", *flags) as client:
+        reply = client.post("/completion", json={"prompt": "Hi", "n_predict": 4}).json()
+    path.unlink()
+    assert reply["tokens_predicted"] == 4
+    assert len(set(reply["content"])) > 1  # NaN logits give one token over and over
+    assert (reply["timings"].get("draft_n", 0) > 0) == drafts
+
+
+@contextmanager
+def running_server(folder, path, *more):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     flags = ["-c", "1024", "-t", "1", "-dev", "none", "--host", "127.0.0.1", "--port", str(port)]
-    argv = [engine_folder / "llama-server", "-m", path, *flags]
+    argv = [folder / "llama-server", "-m", path, *flags, *more]
     with (
         subprocess.Popen(argv, env=ENVIRONMENT, stderr=subprocess.DEVNULL) as server,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
     ):
         try:
             wait_until_healthy(client, server)
-            prompt = "Any English text, naïve or not."
-            reply = client.post("/completion", json={"prompt": prompt, "n_predict": 300}).json()
-            chat = {"messages": [{"role": "user", "content": prompt}], "max_tokens": 20}
-            usage = client.post("/v1/chat/completions", json=chat).json()["usage"]
+            yield client
         finally:
             server.kill()
-    assert (reply["tokens_predicted"], usage["completion_tokens"]) == (300, 20)
-    assert reply["content"].isascii()
-    assert len(set(reply["content"])) > 20
 
 
 def wait_until_healthy(client, server):

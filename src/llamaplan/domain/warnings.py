@@ -255,6 +255,7 @@ class Warn(Enum):
         "{problem} So the CPU-only placement was rehearsed, as if there were that much RAM."
     )
     REPORT_LEFT_OUT = "{id} was left out. {error}"
+    REPORT_WITHOUT_LEVER = "{id} is predicted without {lever}."
     REPORT_FLAG_LEFT_OUT = "{id}: a flag was left out. {error}"
 
     # Tuning and evolving

@@ -30,7 +30,8 @@ def assemble_model(
     if stray := next((t for t in tensors if (t.block or 0) >= blocks), None):
         raise metadata.fault(f"has the tensor {stray.name}, but only {blocks} blocks")
     layers = describe_layers(architecture, metadata, tensors)
-    if not any(layer.heads or layer.state_elements for layer in layers):
+    mixes = any(layer.heads or layer.state_elements for layer in layers)
+    if not mixes and is_listed(architecture, "known"):
         raise metadata.fault("has no block that attends or keeps a state")
     slides = any(layer.cache.endswith("window") for layer in layers)
     expert_count = metadata.count("expert_count")

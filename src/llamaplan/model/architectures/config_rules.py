@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from llamaplan.domain import MetadataValue
-from llamaplan.model.limits import MAX_BLOCKS
+from llamaplan.model.limits import MAX_BLOCKS, MAX_DIMENSION
 from llamaplan.model.metadata import Metadata
 
 Values = dict[str, MetadataValue]
@@ -18,6 +18,10 @@ class Config(Metadata):
     @property
     def blocks(self) -> int:
         return self.required("num_hidden_layers", limit=MAX_BLOCKS)
+
+    def count(self, key: str, default: int = 0, *, limit: int = MAX_DIMENSION) -> int:
+        """Unlike a GGUF's, it is never a list."""
+        return self._checked(key, self.values.get(key, default), limit)
 
     def first_of(self, names: str) -> str | None:
         return next((name for name in names.split() if name in self.values), None)

@@ -85,13 +85,17 @@ def _check_complete(config: Config, values: Values, kinds: set[str]) -> None:
     """Or a mixture of experts would pass for a small dense model, or attention for none."""
     table = read_table("config-keys.toml")
     keys = [key for key in _NEVER_ZERO if key in values]
-    if kinds & set(table["with_experts"].split()) or config.values.get("enable_moe_block"):
+    if kinds & set(table["with_experts"].split()) or _names_experts(values):
         keys += ["expert_count", "expert_used_count"]
         if not kinds & set(table["experts_as_wide_as_ffn"].split()):
             keys.append("expert_feed_forward_length")
     for key in keys:
         if not values.get(key):
             raise config.fault(f"gives no {table['counts']['all'][key].split()[0]}")
+
+
+def _names_experts(values: Values) -> bool:
+    return bool(values.get("expert_count") or values.get("expert_used_count"))
 
 
 def _settings(text: str, origin: str) -> tuple[dict[str, Any], str]:

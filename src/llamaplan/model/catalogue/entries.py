@@ -16,7 +16,7 @@ from llamaplan.model.catalogue.tensor_lists import listed_shapes, listed_types
 from llamaplan.model.gguf.file_names import shares_tag
 from llamaplan.model.limits import MAX_ENTRY_BYTES
 from llamaplan.model.metadata import Metadata
-from llamaplan.model.quants.quantize import FileFacts
+from llamaplan.model.quants.quantize import FileFacts, quantized_model
 from llamaplan.model.tables import DATA_FOLDER, read_table
 
 MTP_SUFFIX = "-mtp"  # of a relative that is the same model with its MTP block
@@ -105,8 +105,10 @@ def entries_in(text: str, path: Path) -> tuple[CatalogueEntry, ...]:
         table = tomllib.loads(text)
         check_table(table)
         entries = _entries(path.stem, table)
-        if "token_embd.weight" not in entries[0].plan.shapes:
+        plan = entries[0].plan
+        if "token_embd.weight" not in plan.shapes:
             raise ValueError("it lists no token_embd.weight")
+        quantized_model(plan, FileFacts("F32"), name=path.stem, spec="")  # checks the metadata
     except (ValueError, RecursionError, InputError) as error:
         cause = str(error).partition(". Check that")[0][:200]
         raise InputError(

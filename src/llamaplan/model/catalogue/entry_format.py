@@ -21,12 +21,6 @@ def _known_type(name: str) -> str:
     return name
 
 
-def _ends_with_the_rest(recipe: list[tuple[re.Pattern[str], str]]) -> object:
-    if not recipe or recipe[-1][0].pattern != ".":
-        raise ValueError("its last rule must be '.', for all other tensors")
-    return recipe
-
-
 _Size = Annotated[int, Field(gt=0, lt=2**50, strict=True)]
 _Shape = Annotated[
     list[Annotated[int, Field(gt=0, le=MAX_TENSOR_ELEMENTS, strict=True)]],
@@ -93,7 +87,7 @@ class _File(_Section):
     traits: list[_Trait] = []
     layout: MlaForm = "mainline"
     type_counts: dict[_Type, _Size] = {}
-    recipe: Annotated[list[tuple[re.Pattern[str], _Type]], AfterValidator(_ends_with_the_rest)] = []
+    recipe: list[tuple[re.Pattern[str], _Type]] = []
 
 
 class _Entry(_Release):

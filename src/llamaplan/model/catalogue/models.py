@@ -1,6 +1,6 @@
 """Models from the catalogue: by name, or as a benchmark report describes them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -17,6 +17,7 @@ from llamaplan.model.catalogue.entries import (
 )
 from llamaplan.model.catalogue.mtp import mtp_blueprint, with_mtp_block
 from llamaplan.model.catalogue.names import find_entry
+from llamaplan.model.metadata import Metadata
 from llamaplan.model.quants.names import match_quant, resolve_quant, standard_name, standard_quants
 from llamaplan.model.quants.quantize import FileFacts, MlaForm, quantized_model, with_layout
 
@@ -91,7 +92,8 @@ def _reported(
 ) -> Model:
     entry, counts = find_entry(shape), dict(sorted(counted)) or None
     if not size_bytes and not counts:
-        return _model(entry, _usual_file(entry, quant))
+        # A report is likelier of a file that others have logged than of today's upload.
+        return _model(entry, next(_known_files(entry, quant), _usual_file(entry, quant)))
     for file in sorted(entry.files, key=lambda f: abs((f.size_bytes or 0) - (size_bytes or 0))):
         same_size = not size_bytes or abs((file.size_bytes or 0) / size_bytes - 1) < _SAME_FILE
         same_types = file.type_counts == counts if counts else match_quant(quant, [file.quant])
@@ -129,17 +131,22 @@ def _quants(entry: CatalogueEntry) -> list[str]:
 
 
 def _usual_file(entry: CatalogueEntry, quant: str) -> FileFacts:
-    """The published one, of which more may be known than its size. A relative that lacks the
-    quant is taken to be as its parent."""
-    own = None if entry.adds_mtp_block else entry.downloads.get(quant)
-    download = own or (entry.parent and entry.parent.downloads.get(quant))
-    listed = _listed_file(entry, download) if download else FileFacts(quant)
+    """The published one, of which more may be known than its size."""
+    # An MTP release is built on the plain file.
+    source = entry.parent if entry.parent and entry.adds_mtp_block else entry
+    if download := source.downloads.get(quant):
+        listed = _listed_file(entry, download)
+        return next((f for f in _known_files(entry, quant) if listed.allows(f.size_bytes)), listed)
+    like = entry.parent and entry.parent.downloads.get(quant)
+    return next(_known_files(entry, quant), _listed_file(entry, like) if like else FileFacts(quant))
+
+
+def _known_files(entry: CatalogueEntry, quant: str) -> Iterator[FileFacts]:
     for file in entry.files:
         # A standard quant made today has the mainline layout, whatever an old file had.
         is_current = file.layout == "mainline" or not standard_name(file.quant)
-        if is_current and file.quant.upper() == quant.upper() and listed.allows(file.size_bytes):
-            return file
-    return listed
+        if is_current and file.quant.upper() == quant.upper():
+            yield file
 
 
 def _listed_file(entry: CatalogueEntry, download: Download) -> FileFacts:
@@ -168,7 +175,7 @@ def _model(entry: CatalogueEntry, file: FileFacts) -> Model:
 
 
 def _has_shapes_of(model: Model, entry: CatalogueEntry) -> bool:
-    plan = entry.plan
+    plan, metadata = entry.plan, Metadata(model.metadata, model.name)
     ffn_key = "expert_feed_forward_length"
     if ffn_key not in plan.metadata.values:
         ffn_key = "feed_forward_length"
@@ -178,7 +185,7 @@ def _has_shapes_of(model: Model, entry: CatalogueEntry) -> bool:
         and (model.embedding_length, model.expert_count) == (plan.width, plan.experts)
         and abs(model.vocab_size - plan.vocab_size) <= 256  # converters pad differently
         and all(
-            model.metadata.get(key) == plan.metadata.values[key]
+            metadata.count(key) == plan.metadata.count(key)
             for key in (ffn_key, "attention.head_count")
         )
     )

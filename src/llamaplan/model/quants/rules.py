@@ -52,10 +52,12 @@ def keeps_fp4(plan: Blueprint, type_name: str) -> bool:
 
 def mix_by_recipe(plan: Blueprint, recipe: TypeRecipe) -> Mix:
     rules = [(re.compile(pattern), type_name) for pattern, type_name in recipe]
-    return {
-        name: fitting_type(next(kind for rule, kind in rules if rule.search(name)), shape)
-        for name, shape in matrices(plan).items()
-    }
+    mix = {}
+    for name, shape in matrices(plan).items():
+        if not (type_name := next((kind for rule, kind in rules if rule.search(name)), None)):
+            raise plan.metadata.fault(f"has a recipe that gives {name} no type")
+        mix[name] = fitting_type(type_name, shape)
+    return mix
 
 
 def mix_by_rules(plan: Blueprint, quant: str, *, imatrix: bool) -> Mix:
