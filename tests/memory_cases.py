@@ -125,7 +125,10 @@ def record(conda, *recents):
                 for n in (0, 1, 1, 1, 2, 2, 2, 3)
             ]
             small = model_of(spec, True)
-            if is_loadable(small, conda) and max(t.size_bytes for t in small.tensors) < 120 * 2**20:
+            is_small = max(t.size_bytes for t in small.tensors) < 120 * 2**20
+            # The conda build leaves these in RAM whatever is asked, and later ones do not.
+            has_latent_experts = any(".ffn_latent_" in t.name for t in small.tensors)
+            if is_loadable(small, conda) and is_small and not has_latent_experts:
                 cases += [
                     asked_case(conda, folder, rng, spec, vulkan=n) for n in (1, 1, 1, 1, 2, 2)
                 ]

@@ -96,6 +96,15 @@ class Cache:
         cells, top_k = self.visible(depth), self.layer.top_k
         return min(cells, top_k) if top_k and self._skips_unchosen(tokens, backend) else cells
 
+    @property
+    def chosen_bytes(self) -> int:
+        """For each token, of the values that unmask the cells which an indexer chose."""
+        return 0 if self._chooses_blocks else F32_BYTES * min(self.layer.top_k, self.cells)
+
+    @property
+    def _chooses_blocks(self) -> bool:
+        return is_listed(self.layout.setup.model.architecture, "chooses_cell_blocks")
+
     def _skips_unchosen(self, tokens: int, backend: Backend) -> bool:
         layout, architecture = self.layout, self.layout.setup.model.architecture
         if not layout.flash or not layout.uses_indexer:
@@ -103,7 +112,7 @@ class Cache:
         if tokens == 1 and (backend == "CPU" or is_listed(architecture, "gathers_chosen_cells")):
             return True
         has_kernel = backend in ("CUDA", "Metal", "RPC") and layout.traits.has("sparse_attention")
-        return has_kernel and architecture != "minimax-m3"
+        return has_kernel and not self._chooses_blocks
 
     def flops(self, tokens: int, cells: float) -> float:
         """Of a batch of tokens against that many cached ones."""

@@ -13,6 +13,7 @@ from llamaplan.model.architectures.layers import is_listed
 Mask = NDArray[np.bool_]
 Places = NDArray[np.uint8]
 _INPUT = re.compile(r"(per_layer_)?token_embd\.|position_embd|token_types|.*engram_embd")
+_INPUT_PROJECTION = ("per_layer_model_proj.", "per_layer_proj_norm.")
 _LAZY_TABLE = "per_layer_token_embd.weight"
 _FFN_MATRIX = re.compile(r"\.ffn_(up|gate_up|gate|down)(_(ch)?exps)?(\.\d+)?\.weight")
 
@@ -41,7 +42,8 @@ class TensorTable:
         self.names = [tensor.name for tensor in tensors]
         self.output_layer = model.block_count
         self.run_blocks = model.block_count - model.mtp_blocks
-        blocks = [tensor.block for tensor in tensors]
+        # Gemma's E models project their input once for all the blocks, where the first one lies.
+        blocks = [0 if t.name.startswith(_INPUT_PROJECTION) else t.block for t in tensors]
         self.layer = np.array(
             [self.output_layer if b is None else min(b, self.output_layer) for b in blocks]
         )
@@ -59,8 +61,6 @@ class TensorTable:
         is_last = (self.layer == self.output_layer) | (
             self.is_ffn & (self.layer == self.last_block)
         )
-        # Gemma's E models project their input once for all the blocks.
-        is_last &= np.array([not name.startswith("per_layer_") for name in self.names])
         is_lookup = np.array([i < own_count and t.is_lookup_table for i, t in enumerate(tensors)])
         # Files in ik's layout hold the MLA projection twice, and use one form at a time.
         is_spare = np.array(
@@ -98,7 +98,7 @@ class TensorTable:
         attention: dict[int, int] = {}
         ffn: dict[int, dict[str, int]] = {}
         for row, (tensor, layer) in enumerate(zip(tensors, self.layer.tolist(), strict=True)):
-            if self.is_mtp[row] or self.is_input[row]:
+            if self.is_mtp[row] or self.is_input[row] or tensor.name.startswith(_INPUT_PROJECTION):
                 continue
             if match := _FFN_MATRIX.search(tensor.name):
                 parts = ffn.setdefault(layer, {})

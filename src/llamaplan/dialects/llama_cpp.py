@@ -36,11 +36,11 @@ OWN_EXTRAS = frozenset(
         "--poll --poll-batch --prio --prio-batch -C --cpu-mask -Cr --cpu-range --cpu-strict "
         "--cache-reuse --no-webui --no-ui --no-jinja --offline -lv --log-verbosity --log-colors "
         "--log-timestamps --no-mmproj --models-dir --models-preset --sleep-idle-seconds -bs "
-        "--backend-sampling --moe-cache-mib -lzm -ncffn -cpent -cms --spec-draft-n-max "
+        "--backend-sampling --moe-cache-mib -ncffn -cpent -cms --spec-draft-n-max "
         "--spec-draft-n-min --spec-default --no-perf --api-prefix --props"
     ).split()
 )
-NEWEST_EXTRAS = frozenset({"--moe-cache-mib", "-lzm", "-ncffn", "--log-jsonl", "-cms"})
+NEWEST_EXTRAS = frozenset({"--moe-cache-mib", "-ncffn", "--log-jsonl", "-cms"})
 
 
 def flash_flag(asked: Asked) -> list[str]:

@@ -12,6 +12,7 @@ from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.memory.room import pool_mib, usable_ram_mib
 from llamaplan.cost.placement.places import is_all_on_gpus
+from llamaplan.cost.table import table_of
 from llamaplan.domain import DoesNotFitError
 from llamaplan.planning.knobs import available_sites
 from llamaplan.planning.placer import placement_hurdle
@@ -21,6 +22,7 @@ from llamaplan.planning.task import PlanTask
 
 _CONTEXT_STEP = 256
 _IDLE_HURDLE = 0.01
+_DISK_HURDLE = 1.1  # the time of reading rows from the disk is not predicted
 _log = logging.getLogger(__name__)
 
 
@@ -32,6 +34,29 @@ class Plan:
 
 
 def best_plan(space: Space) -> Plan:
+    """A lookup table that the engine would load is left on the disk where its room is needed."""
+    lazy = _with_table_on_disk(space.task)
+    try:
+        found = _best_in(space)
+    except DoesNotFitError:
+        if lazy is None:
+            raise
+        return _best_in(Space(lazy))
+    if lazy is None or not any(gpu.shares_host_ram for gpu in lazy.setup.machine.gpus):
+        return found
+    other = _best_in(Space(lazy))
+    is_faster = other.space.cost(other.layout) * _DISK_HURDLE < space.cost(found.layout)
+    return other if is_faster else found
+
+
+def _with_table_on_disk(task: PlanTask) -> PlanTask | None:
+    has_table = table_of(task.setup.model).lazy_bytes and task.setup.traits.has("lazy_tables")
+    if not has_table or task.held.lazy_tables != "auto":
+        return None
+    return replace(task, held=replace(task.held, lazy_tables="on"))
+
+
+def _best_in(space: Space) -> Plan:
     @cache
     def cost(genome: Genome) -> float:
         layout = space.layout(genome)
@@ -113,7 +138,7 @@ def _frugal(space: Space) -> Iterator[Genome]:
 
 
 def anything_fits(task: PlanTask) -> bool:
-    space = Space(task)
+    space = Space(_with_table_on_disk(task) or task)
     return any(space.layout(genome) for genome in _frugal(space))
 
 

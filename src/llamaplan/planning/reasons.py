@@ -29,7 +29,7 @@ def reasons_for(plan: Plan) -> tuple[Reason, ...]:
             name if name == "-ot" else groups[name] for name in names.split() if name in groups
         ]
         is_placed_by_us = "-ngl" in names and not plan.space.task.holds_placement
-        if held.intersection(names.split()) - {"-c", "-np"} and not is_placed_by_us:
+        if held.intersection(names.split()) - {"-c", "-np", "-lzm"} and not is_placed_by_us:
             why = "held at your own value"
         if shown or fallback:
             reasons.append(Reason(" ".join(shown) or fallback, why))
@@ -96,6 +96,8 @@ def _explanations(plan: Plan) -> Iterator[tuple[str, str, str]]:
     else:
         why = "pinned RAM uploads faster" + _against(plan, "pp", "mmap", load_mode="mmap")
         yield "-lm --no-mmap --mlock", "", why
+    why = "stays on the disk, which frees its memory" if s.lazy_tables == "on" else "is loaded"
+    yield "-lzm", "", f"the lookup table {why}"
     why = "the CPU computes prompts, and no VRAM is kept for streamed weights"
     if plan.space.choices(plan.genome).get("devices") == ():
         why = "or else the unused GPU would still take the prompts"

@@ -8,7 +8,6 @@ from pathlib import Path
 from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, memory_of
-from llamaplan.cost.table import table_of
 from llamaplan.dialects.signs import unreadable_types
 from llamaplan.domain import (
     HOST,
@@ -88,8 +87,6 @@ def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     try:
         found = best_plan(Space(task))
     except DoesNotFitError as error:
-        if lazy := _with_table_on_disk(task):
-            return checked_plan(lazy)
         doubts = "".join(f" {text}" for text in machine_warnings(task.setup.machine))
         raise DoesNotFitError(f"{error}{share_cure(task)}{_smaller_quant(task)}{doubts}") from None
     if blocker := next(load_blockers(found.layout), None):
@@ -112,14 +109,6 @@ def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     except (EngineError, InputError) as error:  # the second: no room for a stand-in
         return found, [f"The memory figures are not checked. {error}"]
     return found, ["The engine's dry run confirms that this fits."]
-
-
-def _with_table_on_disk(task: PlanTask) -> PlanTask | None:
-    """The engine loads a small lookup table, and any beside a GPU that shares the RAM."""
-    has_table = table_of(task.setup.model).lazy_bytes and task.setup.traits.has("lazy_tables")
-    if not has_table or task.held.lazy_tables != "auto":
-        return None
-    return replace(task, held=replace(task.held, lazy_tables="on"))
 
 
 def dry_run_excess_mib(layout: Layout) -> float:

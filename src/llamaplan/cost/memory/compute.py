@@ -8,6 +8,7 @@ entries called "holes" cover the usual ones.
 from llamaplan.cost.caches import F16_BYTES, F32_BYTES, Cache, Tensors
 from llamaplan.cost.memory.duties import Assignment, Duty, assignments, graph_of
 from llamaplan.cost.setup import PIPELINE_COPIES, Layout
+from llamaplan.cost.table import as_places
 
 _HOLES = 0.095  # of a stage's activations
 _HOLES_BESIDE_LOGITS = 0.13  # a micro-batch's logits rarely fit in what the blocks have freed
@@ -96,12 +97,33 @@ class _Buffer:
             if not layout.flash:  # V is stored transposed, so each value has its own index
                 widths = {c.kind: c.layer.kv_heads * c.layer.value_length for c in attending}
                 tensors["v_idxs"] = self._rows(2 * sum(widths.values())) * copies
+        tensors |= self._across_blocks()
         if self._is_host:
             tensors["inp_embd"] = self._embeddings * (1 if self.duty & Duty.MIXER else 2)
         elif copies > 1:
             tensors["l_out of the GPU before"] = copies * self._embeddings
         if copies > 1 and self._is_one_block:
             tensors["mtp_h_input"] = copies * self._embeddings
+        return tensors
+
+    def _across_blocks(self) -> Tensors:
+        layout, graph = self.layout, graph_of(self.layout.setup.model)
+        tensors = Tensors()
+        if graph.block_input_width and (self._is_host or self.duty & Duty.MIXER):
+            tensors["inp_per_layer"] = self._rows(graph.block_input_width)
+        if not self.duty & Duty.MIXER:
+            return tensors
+        if graph.residual_streams > 1:
+            tensors["residuals, before and after"] = (
+                2 * (graph.residual_streams - 1) * self._embeddings
+            )
+        if any(layer.top_k for kind in layout.layer_kinds for layer in (kind, *kind.beside)):
+            # Each block has its own, and all of them are allocated before the first runs.
+            by_block = layout.by_block(lambda cache: cache.chosen_bytes)
+            places = as_places(layout.placement.layer_places)[: len(by_block)]
+            is_streamed = (places == layout.placement.host) & (self.place == layout.stream_place)
+            is_here = (places == self.place) | is_streamed
+            tensors["zeros of top_k"] = layout.micro_batch * float(by_block[is_here].sum())
         return tensors
 
     def _residuals(self) -> Tensors:
@@ -134,7 +156,9 @@ class _Buffer:
         layout, graph = self.layout, graph_of(self.layout.setup.model)
         width = self._rows(layout.experts_used * graph.expert_width)
         down = self._rows(layout.experts_used * graph.expert_output_width)
-        if self.duty & Duty.EXPERT_UP and not (self._is_one_block and down > 2 * width):
+        if self.duty & Duty.EXPERT_UP and not graph.has_expert_gate:  # it is squared in place
+            tensors = {"ffn_moe_up": width, "ffn_moe_down": down}
+        elif self.duty & Duty.EXPERT_UP and not (self._is_one_block and down > 2 * width):
             tensors = {"ffn_moe_up": width, "ffn_moe_gate": width, "ffn_moe_swiglu": width}
             # Down takes the place of up and gate, unless it is larger than both.
             if self.duty & Duty.EXPERT_DOWN and down > 2 * width:

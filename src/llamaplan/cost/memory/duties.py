@@ -32,7 +32,10 @@ class Graph:
     dense_width: int
     expert_width: int
     expert_output_width: int  # less than the model's, where the experts work in a latent
+    has_expert_gate: bool
     has_ffn_biases: bool
+    residual_streams: int  # what passes from block to block, in embeddings
+    block_input_width: int  # of the embeddings that a token has for each block, all together
     step_duties: Places
     prompt_duties: Places  # without the last block's, where only the outputs pass through it
     mixer_rows: NDArray[np.int_]
@@ -85,6 +88,11 @@ def graph_of(model: Model) -> Graph:
         dense_width=max((t.shape[0] for t in downs if not t.is_routed_expert), default=0),
         expert_width=max((tensor.shape[0] for tensor in experts), default=0),
         expert_output_width=max((tensor.shape[1] for tensor in experts), default=0),
+        has_expert_gate=any(t.is_routed_expert and ".ffn_gate" in t.name for t in table.tensors),
+        residual_streams=_residual_streams(model),
+        block_input_width=next(
+            (t.shape[-1] for t in table.tensors if t.name == "per_layer_model_proj.weight"), 0
+        ),
         has_ffn_biases=any(n.endswith(("_exps.bias", "exp_probs_b.bias")) for n in table.names),
         step_duties=duties,
         prompt_duties=np.where(is_last_ffn, np.uint8(0), duties),
@@ -92,6 +100,14 @@ def graph_of(model: Model) -> Graph:
         mixer_rows=table.steps[is_mixer],
         mixer_layers=table.step_layer[is_mixer],
     )
+
+
+def _residual_streams(model: Model) -> int:
+    """Hyper-connections mix several. Kimi K3 keeps one for each group of blocks so far."""
+    if isinstance(group := model.metadata.get("attn_res.block_size"), int) and group > 0:
+        return -(-model.main_blocks // group)
+    count = model.metadata.get("hyper_connection.count")
+    return count if isinstance(count, int) else 1
 
 
 def assignments(layout: Layout) -> list[Assignment]:

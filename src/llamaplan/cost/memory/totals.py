@@ -133,9 +133,9 @@ def _weight_bytes(layout: Layout) -> list[float]:
 def _cache_bytes(layout: Layout) -> list[float]:
     model, placement = layout.setup.model, layout.placement
     by_block = layout.cache_bytes_by_block()
-    is_wasted = model.architecture == "glm4moe" and layout.traits.has("caches_unused_mtp_block")
-    if is_wasted and not layout.runs_mtp:
-        by_block = np.append(by_block, [by_block[-1]] * model.mtp_blocks)
+    if _caches_unused_mtp(layout):
+        mtp_bytes = sum(cache.size_bytes for cache in caches_of(layout, model.layers[-1]))
+        by_block = np.append(by_block, [mtp_bytes] * model.mtp_blocks)
     places = as_places(placement.layer_places)[: len(by_block)]
     if not layout.settings.kv_offload:
         places = np.full_like(places, placement.host)
@@ -144,6 +144,15 @@ def _cache_bytes(layout: Layout) -> list[float]:
         for place, source in _readers(layout, places):
             by_place[place] += _shared_bytes(layout, source) if place != places[source] else 0
     return by_place
+
+
+def _caches_unused_mtp(layout: Layout) -> bool:
+    model = layout.setup.model
+    if not model.mtp_blocks:
+        return False
+    if model.architecture == "glm4moe":
+        return layout.traits.has("caches_unused_mtp_block") and not layout.runs_mtp
+    return is_listed(model.architecture, "always_caches_mtp")
 
 
 def _readers(layout: Layout, places: Places) -> set[tuple[int, int]]:
