@@ -63,7 +63,7 @@ def test_r3_a_projector_and_a_draft_model_are_counted(tmp_path):
 
 def test_r3_a_download_does_not_bring_an_uncounted_projector():
     assert plan("gemma-3-27b:Q4_K_M", machine=ONE).command[3] == "--no-mmproj"
-    assert "--no-mmproj" not in plan(QWEN, machine=ONE).command
+    assert "--no-mmproj" not in plan(QWEN, "--mmproj eyes.gguf", machine=ONE).command
 
 
 def test_r4_fused_experts_are_moved_by_our_rules_and_missed_by_old_ones():

@@ -106,8 +106,9 @@ print(json.dumps([llamaplan.predict(**asked, engine=e).memory[0].compute_mib for
 
 def test_a_cache_kind_takes_one_class(followed):
     code = """
-metadata = {**model.metadata, "attention.indexer.key_length": 128}
-indexed = dataclasses.replace(model, metadata=metadata)
+keys = type(model.layers[0])("keys", heads=8, kv_heads=1, key_length=128)
+layers = tuple(dataclasses.replace(layer, beside=(keys,)) for layer in model.layers)
+indexed = dataclasses.replace(model, layers=layers)
 both = [llamaplan.predict(m, "-c 32768 -ngl 99", machine=machine) for m in (model, indexed)]
 print(json.dumps([[p.memory[0].context_mib, p.speed[-1].tg.tps] for p in both]))"""
     files, ((plain_mib, plain_tps), (indexed_mib, indexed_tps)) = followed("A kind of cache", code)

@@ -61,6 +61,15 @@ def first_drafting_builds(architecture: str) -> _Firsts:
     return _table().get(architecture, {}).get(_MTP, {})
 
 
+def cure_for(build: Build, firsts: _Firsts) -> str:
+    """Of a build that cannot load what these can."""
+    if not build.is_ik:
+        return "`llamaplan engine install` fetches the newest llama.cpp"
+    if build.family in firsts:
+        return "Build a newer ik_llama.cpp"
+    return "Give --engine llama.cpp, or the folder of such a build"
+
+
 def in_words(firsts: _Firsts) -> str:
     """`llama.cpp b9840 (2026-06) or ik_llama.cpp of 2026-09`."""
     return " or ".join(

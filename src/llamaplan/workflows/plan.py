@@ -17,6 +17,7 @@ from llamaplan.domain import (
     InputError,
     Machine,
     Prediction,
+    Reason,
 )
 from llamaplan.engine import can_dry_run, dry_run, tools_of
 from llamaplan.model import write_stand_in
@@ -79,7 +80,11 @@ def plan_prediction(
 ) -> Prediction:
     prediction = prediction_of(found.layout, found.space.task.request, predictor, model_words)
     warnings = (*prediction.warnings, *share_warnings(found))
-    return replace(prediction, reasons=reasons_for(found), warnings=warnings)
+    reasons = reasons_for(found)
+    if "--no-mmproj" in prediction.command and "--no-mmproj" not in found.layout.settings.extra:
+        why = "or else any projector in the repo would be fetched and loaded too"
+        reasons = (Reason("--no-mmproj", why), *reasons)
+    return replace(prediction, reasons=reasons, warnings=warnings)
 
 
 def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:

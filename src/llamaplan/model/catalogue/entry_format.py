@@ -22,11 +22,11 @@ def _known_type(name: str) -> str:
 
 
 _Size = Annotated[int, Field(gt=0, lt=2**50, strict=True)]
-_Shape = Annotated[
+_Dimensions = Annotated[
     list[Annotated[int, Field(gt=0, le=MAX_TENSOR_ELEMENTS, strict=True)]],
     Field(min_length=1, max_length=4),
 ]
-_Name = Annotated[str, Field(pattern=NAME)]
+_EntryName = Annotated[str, Field(pattern=NAME)]
 _Repo = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*/[\w.-]+$")]
 _Path = Annotated[str, Field(pattern=r"^[^-\x00-\x1f][^\x00-\x1f]*$")]
 _Quant = Annotated[str, Field(pattern=r"^[^\x00-\x1f:/\\]+$")]
@@ -51,33 +51,33 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelled key would pass unnoticed
 
 
-class _Release(_Section):
+class _ReleaseSection(_Section):
     source_repo: _Repo | None = None
     aliases: list[str] = []
     traits: list[_Trait] = []
 
 
-class _Relative(_Release):
+class _RelativeSection(_ReleaseSection):
     default_quant: _Quant | None = None
     context_length: _Size | None = None
 
 
-class _Listing(_Section):
+class _RepoSection(_Section):
     name: _Repo
-    release: _Name | None = None
+    release: _EntryName | None = None
     listed: str = ""
     files: dict[_Quant, tuple[_Size | _SizeText] | tuple[_Size | _SizeText, _Path]]
 
 
-class _Draft(_Section):
+class _DraftSection(_Section):
     kind: Literal["mtp", "dflash", "dspark", "eagle3"]
-    release: _Name | None = None
+    release: _EntryName | None = None
     repo: _Repo
     path: _Path
     size_bytes: _Size
 
 
-class _File(_Section):
+class _FileSection(_Section):
     quant: _Quant
     release: str | None = None
     publisher: str = ""
@@ -90,7 +90,7 @@ class _File(_Section):
     recipe: list[tuple[re.Pattern[str], _Type]] = []
 
 
-class _Entry(_Release):
+class _Entry(_ReleaseSection):
     version: int
     shape: str = ""
     sources: list[str] = []
@@ -98,13 +98,13 @@ class _Entry(_Release):
     vocab_size: Annotated[int, Field(gt=0, le=MAX_VOCAB_SIZE, strict=True)]
     default_quant: _Quant
     metadata: dict[str, _Scalar | list[_Scalar]]
-    tensors: dict[str, _Shape] = {}
-    blocks: dict[Annotated[str, Field(pattern=BLOCK_RANGES)], dict[str, _Shape]] = {}
+    tensors: dict[str, _Dimensions] = {}
+    blocks: dict[Annotated[str, Field(pattern=BLOCK_RANGES)], dict[str, _Dimensions]] = {}
     kept_types: dict[str, _Type] = {}
-    relatives: dict[_Name, _Relative] = {}
-    repos: list[_Listing] = []
-    drafts: list[_Draft] = []
-    files: list[_File] = []
+    relatives: dict[_EntryName, _RelativeSection] = {}
+    repos: list[_RepoSection] = []
+    drafts: list[_DraftSection] = []
+    files: list[_FileSection] = []
 
 
 def check_table(table: Mapping[str, Any]) -> None:

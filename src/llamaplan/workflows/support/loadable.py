@@ -2,7 +2,7 @@
 
 from llamaplan.basics.text import printable
 from llamaplan.dialects.signs import other_family, unreadable_types
-from llamaplan.dialects.support import can_load, first_builds, in_words
+from llamaplan.dialects.support import can_load, cure_for, first_builds, in_words
 from llamaplan.domain import Build, CodedWarning, InputError, Model, Warn
 from llamaplan.engine.architectures import has_architecture
 
@@ -35,16 +35,10 @@ def is_loadable(model: Model, build: Build) -> bool:
 
 def cannot_load(model: Model, build: Build) -> CodedWarning:
     firsts = first_builds(model.architecture, model.metadata) or {}
-    if build.is_ik and build.family in firsts:
-        cure = "Build a newer ik_llama.cpp"
-    elif build.is_ik:
-        cure = "Give --engine llama.cpp, or the folder of such a build"
-    else:
-        cure = "`llamaplan engine install` fetches the newest llama.cpp"
     return Warn.ENGINE_CANNOT_LOAD(
         engine=build.label,
         model=model.label,
         architecture=printable(model.architecture),
         needed=f"It takes at least {in_words(firsts)}" if firsts else "It takes a newer build",
-        cure=cure,
+        cure=cure_for(build, firsts),
     )

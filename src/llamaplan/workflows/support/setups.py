@@ -66,7 +66,7 @@ def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: Engi
         build = next(usable, build or Build())
     passed_over = None
     if not is_chosen and not needed and not is_loadable(loaded, build):
-        passed_over, build = build, newest_build("llama.cpp")
+        passed_over, build = build, Build()
     if not machine.is_local and build.folder and machine.cpu.name != this_cpu_name():
         build = built_for_any_cpu(build)
     check_readable(loaded, build)
