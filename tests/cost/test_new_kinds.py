@@ -1,5 +1,7 @@
 """Indexers, compressed and shared caches, loops and lookup tables."""
 
+from dataclasses import replace
+
 import pytest
 from layouts import blocks_on, layout_of, machine_with, model_named
 
@@ -118,3 +120,9 @@ def test_a_block_that_shares_a_window_attends_to_the_window_alone():
 def test_blocks_with_only_experts_are_no_mixers():
     (host,) = work_of(layout_of("nemotron-3-super", "-c 4096", CPU))
     assert (host.mixer_layers, host.ffn_layers) == (48, 40)
+
+
+def test_a_model_stored_without_its_mtp_blocks_cache_is_sized_the_same():
+    model, flags = model_named("glm-4.5-air"), "-c 8192 --spec-type draft-mtp"
+    stored = replace(model, layers=tuple(replace(layer, beside=()) for layer in model.layers))
+    assert memory_of(layout_of(stored, flags, CPU)) == memory_of(layout_of(model, flags, CPU))

@@ -17,7 +17,7 @@ DIFFERING = {
     "step-3.7-flash": r"blk.4[5-7]\.",  # the MTP blocks are a side file
 }
 # Their absence has a meaning of its own.
-MAY_BE_ABSENT = {"num_key_value_heads", "head_dim", "tie_word_embeddings"}
+MAY_BE_ABSENT = {"num_key_value_heads", "head_dim", "tie_word_embeddings", "use_double_wide_mlp"}
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -79,3 +79,11 @@ def test_a_config_that_lacks_a_setting_is_refused_or_has_a_default_for_it(name):
         except InputError:
             continue
         assert sum(map(prod, shapes.values())) == pytest.approx(expected, rel=0.06), key
+
+
+def test_a_gemma_4_config_need_not_name_what_only_the_e_models_have():
+    whole = CONFIGS["gemma-4-26b-a4b"].get("text_config", CONFIGS["gemma-4-26b-a4b"])
+    short = {key: value for key, value in whole.items() if not re.search("per_layer|tie_", key)}
+    assert len(short) < len(whole)
+    shapes = [config_blueprint(json.dumps(settings), "gemma").shapes for settings in (short, whole)]
+    assert shapes[0] == shapes[1]

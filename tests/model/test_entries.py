@@ -117,6 +117,7 @@ def test_nothing_is_overwritten_unasked_and_the_users_own_outranks_the_shipped(e
     [
         ("version = 1", "version = 2", "needs a newer llamaplan"),
         ("version = 1", "version = ", "line 1"),
+        ("version = 1", 'version = "1"', "version: Input should be 1"),
         ("vocab_size", "vocabulary", "vocab_size: Field required"),
         ("[metadata]", "trait = 1\n[metadata]", "trait: Extra inputs"),
         ('"q8_0"', '"q9_0"', "no tensor type"),

@@ -121,3 +121,10 @@ def test_a_repos_side_files_are_drafts_and_its_twin_tags_are_told_apart(monkeypa
     assert [(draft.kind, draft.path) for draft in models[0].drafts] == [
         ("dspark", "dspark-m-Q8_0.gguf")
     ]
+
+
+def test_a_pasted_commands_hff_says_which_file(monkeypatch):
+    files = dict.fromkeys(["m-Q4_K_M.gguf", "m-Q8_0.gguf"], gguf(model_values()))
+    with serving(files, monkeypatch):
+        command = "llama-server -hf acme/m-GGUF -hff m-Q8_0.gguf"
+        assert llamaplan.predict(command=command, machine=BIG).model.label.endswith(":Q8_0")

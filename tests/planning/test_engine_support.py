@@ -30,6 +30,7 @@ def test_every_entry_has_a_first_build():
         ("nemotron-3-nano", "llama.cpp@10309", None),
         ("nemotron-3.5-lightning", "llama.cpp@10309", ["b10344"]),  # for its MTP block
         ("nemotron-3-nano", "ik_llama.cpp", ["--engine llama.cpp"]),
+        ("minimax-m3", "ik_llama.cpp", ["--engine llama.cpp"]),  # for its indexer
         ("inkling-2-mini", "llama.cpp@12599", ["b12600"]),
         ("inkling-2-mini", "llama.cpp", None),
     ],
@@ -90,3 +91,18 @@ def test_mtp_is_found_in_the_file_in_another_release_or_beside_it(model, more_gi
     )
     assert "draft-mtp" in drafting.command
     assert more_mib / 1024 == pytest.approx(more_gib, abs=0.1)
+
+
+def test_no_engine_is_refused_on_a_guess_at_a_tables_type():
+    model = llamaplan.load_model("deepseek-v4.1-flash:UD-Q4_K_XL")
+    assert "f8_e4m3" in {tensor.type_name for tensor in model.tensors}
+    assert not warning(llamaplan.predict(model, machine=MACHINE, engine="ik"), "engine_cannot_load")
+
+
+@pytest.mark.parametrize("folder", ["/nowhere/", "D:\\nowhere\\"])
+def test_a_commands_file_that_is_elsewhere_is_taken_from_the_catalogue(folder):
+    path = f"{folder}Qwen3-30B-A3B-Q8_0.gguf"
+    result = llamaplan.predict(command=f'llama-server -m "{path}" -c 8192', machine=MACHINE)
+    assert result.model.label == "qwen3-30b-a3b:Q8_0"
+    assert warning(result, "no_file_of_that_name")
+    assert result.command[1:3] == ("-m", path)

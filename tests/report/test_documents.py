@@ -154,7 +154,9 @@ def test_import_reads_a_tuning_and_a_sweep_back(cli, planned, tuning_of, sweep_o
 
     stored = [measurement for measurement, _ in reversed(Store().measurements())]
     assert [figures(m.model.label, m.run.points) for m in stored] == [figures(*e) for e in expected]
-    assert [m.settings for m in stored[1:]] == [planned.settings, planned.settings, other.settings]
+    assert [m.settings for m in stored[1:]] == [
+        replace(result.settings, extra=("--no-mmproj",)) for result in (planned, planned, other)
+    ]
     assert {(machine_key(m.machine), m.build.label) for m in stored} == {
         (machine_key(planned.machine), planned.build.label)
     }

@@ -10,7 +10,7 @@ _LIBRARIES = ("libllama.*", "llama.dll", "../lib/libllama.*", "../src/libllama.*
 _IN_EVERY_TABLE = b"starcoder2\0"
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def has_architecture(build: Build, architecture: str) -> bool | None:
     """None where no file with the engine's table of names is found."""
     if build.folder is None:

@@ -35,7 +35,9 @@ def assemble_model(
         raise metadata.fault("has no block that attends or keeps a state")
     slides = any(layer.cache.endswith("window") for layer in layers)
     expert_count = metadata.count("expert_count")
-    kinds = [kind for name in sorted({t.type_name for t in tensors}) if (kind := find_type(name))]
+    # No engine is refused on a guess at a table's type.
+    told = {t.type_name for t in tensors if type_source != "guessed" or not t.is_lookup_table}
+    kinds = [kind for name in sorted(told) if (kind := find_type(name))]
     return Model(
         name=name,
         quant=quant,

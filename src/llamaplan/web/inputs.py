@@ -8,9 +8,10 @@ from pathlib import Path
 from llamaplan.dialects import named_build
 from llamaplan.dialects.signs import family_needed
 from llamaplan.domain import Build, CodedWarning, Family, InputError, Machine, Model, Warn
+from llamaplan.engine.architectures import has_architecture
 from llamaplan.machine import change_machine, describe_machine, load_machine, saved_machines
 from llamaplan.model import load_model
-from llamaplan.model.catalogue.entries import CatalogueEntry
+from llamaplan.model.catalogue.entries import CatalogueEntry, all_entries
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
 from llamaplan.model.catalogue.names import find_entry
 from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
@@ -96,6 +97,8 @@ def read_inputs(
 
     chosen = given_build(engine)
     installed = None if chosen else installed_build()
+    if build := chosen or installed:
+        _read_architectures(build, files.values())
     # The library probes the engine, and runs its dry run, for a machine that says it is local.
     machines = {THIS: replace(this_machine(chosen or installed), is_local=False)}
     warnings = []
@@ -116,6 +119,13 @@ def read_inputs(
     return PageInputs(
         files, machines, first_model, first_machine, chosen, installed, tuple(warnings)
     )
+
+
+def _read_architectures(build: Build, models: Iterable[Model]) -> None:
+    """The answers are kept, so that no request has to open the engine's library."""
+    names = {entry.plan.architecture for entry in all_entries()}
+    for name in names | {model.architecture for model in models}:
+        has_architecture(build, name)
 
 
 def _start_of(question: Question) -> str:

@@ -1,12 +1,15 @@
 """Memory and speed of given flags."""
 
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from llamaplan.cost import Layout, Setup, resolve
-from llamaplan.dialects import Command, parse_command
+from llamaplan.dialects import Command, flag_groups, parse_command
 from llamaplan.dialects.drafting import DRAFTING_FLAGS
 from llamaplan.domain import InputError, Machine, Prediction, Request, Settings, Workload
+from llamaplan.model.catalogue.names import entry_or_none
+from llamaplan.model.gguf.file_names import plain_stem
+from llamaplan.model.quants.names import split_off_quant
 from llamaplan.planning.rule_checks import rule_notes
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
 from llamaplan.workflows.support.given_flags import (
@@ -66,7 +69,15 @@ def _model_in(pasted: Command | None) -> str:
             "No model was given. Name one, such as qwen3-30b-a3b:Q4_K_M or a GGUF file."
         )
     name = pasted.flags.model
+    groups = flag_groups(pasted.flags.settings.extra)
+    if files := [g[1] for g in groups if g[0] in ("-hff", "--hf-file") and len(g) > 1]:
+        quant = split_off_quant(plain_stem(PureWindowsPath(files[-1]).name))[1]
+        return f"{name.partition(':')[0]}:{quant}" if quant else name
     if name.lower().endswith(".gguf") and not Path(name).expanduser().exists():
+        file_name = PureWindowsPath(name).name  # which knows both kinds of slash
+        title, quant = split_off_quant(plain_stem(file_name))
+        if quant and entry_or_none(title):
+            return file_name
         raise InputError(
             f"The command's model {name} is not on this machine. Name it before --command, "
             "as a catalogue name (glm-4.7:IQ3_KS) or as owner/repo:QUANT."

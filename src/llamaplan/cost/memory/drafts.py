@@ -65,5 +65,7 @@ def _mtp_model(model: Model) -> tuple[Model, list[int]]:
         replace(t, name=t.name.replace(f"blk.{t.block}.", f"blk.{(t.block or 0) - first}."))
         for t in (table.tensors[row] for row in rows if row < len(model.tensors))
     )
-    layers = tuple(layer.beside[0] for layer in model.layers[first:])
+    # A model that an earlier release stored does not say what its MTP blocks keep.
+    usual = next(replace(x, state_elements=0) for x in reversed(model.layers[:first]) if x.heads)
+    layers = tuple(next(iter(layer.beside), usual) for layer in model.layers[first:])
     return replace(model, tensors=tensors, layers=layers, mtp_blocks=0), rows

@@ -160,8 +160,10 @@ def _gemma4(config: Config) -> Values:
     kv_heads, length = config.required("num_key_value_heads"), config.required("intermediate_size")
     global_heads = config.count("num_global_key_value_heads", kv_heads)
     values: Values = {_PATTERN: slides, _KV_HEADS: _either(slides, kv_heads, global_heads)}
+    if config.count("num_kv_shared_layers"):  # an E model, of which that table is a third
+        config.required("hidden_size_per_layer_input")
     if config.values.get("use_double_wide_mlp"):
-        first = config.blocks - config.count("num_kv_shared_layers")
+        first = config.blocks - config.required("num_kv_shared_layers")
         shares = [block >= first for block in range(config.blocks)]
         values["feed_forward_length"] = _either(shares, 2 * length, length)
     return values

@@ -91,7 +91,7 @@ class _FileSection(_Section):
 
 
 class _Entry(_ReleaseSection):
-    version: int
+    version: Literal[1]
     shape: str = ""
     sources: list[str] = []
     architecture: str
@@ -109,7 +109,7 @@ class _Entry(_ReleaseSection):
 
 def check_table(table: Mapping[str, Any]) -> None:
     """Raises a ValueError that names the first fault."""
-    if table.get("version", ENTRY_VERSION) != ENTRY_VERSION:
+    if isinstance(version := table.get("version"), int) and version > ENTRY_VERSION:
         raise ValueError(f"its version is not {ENTRY_VERSION}, so it needs a newer llamaplan")
     try:
         entry = _Entry.model_validate(table)

@@ -16,6 +16,11 @@ _VOCAB_TENSORS = (
     "output.bias",
     "per_layer_token_embd.weight",
 )
+_VOCAB_PARTS = (
+    "ffn_gate_tid2eid.weight",
+    "nextn.embed_tokens.weight",
+    "nextn.shared_head_head.weight",
+)
 _ROUTER_PARTS = ("ffn_gate_inp.weight", "ffn_gate_inp.bias", "exp_probs_b.bias", "exp_probs_b")
 _PER_LAYER_TABLES = ("per_layer_token_embd.weight", "per_layer_model_proj.weight")
 _COUNTS_OF_FIRST = ("leading_dense_block_count", "hash_layer_count")
@@ -125,7 +130,7 @@ def _block_tensor(
     part, shape = tensor.name.split(".", 2)[2], list(tensor.shape)
     if (tensor.is_routed_expert or part in _ROUTER_PARTS) and shape[-1] == model.expert_count:
         shape[-1] = experts
-    if part == "ffn_gate_tid2eid.weight":
+    if part in _VOCAB_PARTS:
         shape[-1] = vocab_size
     return _reshaped(tensor, f"blk.{index}.{part}", shape)
 

@@ -17,6 +17,12 @@ from llamaplan.model.stand_ins.vocabulary import tokenizer_metadata
 OnWritten = Callable[[int, int], None]  # bytes written, bytes in all
 _SPARE_DISK_BYTES = 64 * MIB
 _MOST_ZEROS_BYTES = 256 * MIB
+# ik refuses a file without these, though they change no size.
+_REQUIRED_VALUES: dict[str, dict[str, MetadataValue]] = {
+    "bailingmoe3": {"expert_group_count": 1, "expert_group_used_count": 1},
+    "mimo2": {"rope.freq_base_swa": 10000.0},
+    "step35": {"rope.freq_base_swa": 10000.0, "swiglu_clamp_exp": 0.0, "swiglu_clamp_shexp": 0.0},
+}
 
 
 def write_stand_in(
@@ -67,7 +73,8 @@ def _stand_in_metadata(model: Model) -> dict[str, MetadataValue]:
     }
     if (file_type := file_type_id(model.quant)) is not None:
         values["general.file_type"] = file_type
-    values |= {f"{model.architecture}.{key}": value for key, value in model.metadata.items()}
+    own = {**_REQUIRED_VALUES.get(model.architecture, {}), **model.metadata}
+    values |= {f"{model.architecture}.{key}": value for key, value in own.items()}
     return values | tokenizer_metadata(model.vocab_size)
 
 
