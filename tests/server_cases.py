@@ -142,16 +142,22 @@ def asked_case(build, rng, name, *, cards=0, servers=(), backend=""):
     return case | {"mib": logged_mib(log, servers)}
 
 
+def hollow_backend(build, ggml):
+    """Compiled into the current folder."""
+    source, backend = Path(__file__).parent / "fakes/hollow_cards.c", Path.cwd() / "hollow.so"
+    headers = [f"-I{ggml / 'include'}", f"-I{ggml / 'src'}"]
+    library = [f"-L{build.folder}", "-lggml-base"]
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", *headers, source, *library, "-o", backend], check=True
+    )
+    return backend
+
+
 def record(build, ggml, seed=2, file=RECORD):
     rng = random.Random(int(seed))
     with ExitStack() as stack, Path(file).open("w", buffering=1) as out:
         stack.enter_context(chdir(stack.enter_context(tempfile.TemporaryDirectory())))
-        source, backend = Path(__file__).parent / "fakes/hollow_cards.c", Path.cwd() / "hollow.so"
-        headers = [f"-I{ggml / 'include'}", f"-I{ggml / 'src'}"]
-        library = [f"-L{build.folder}", "-lggml-base"]
-        subprocess.run(
-            ["cc", "-shared", "-fPIC", *headers, source, *library, "-o", backend], check=True
-        )
+        backend = hollow_backend(build, ggml)
         server = stack.enter_context(rpc_server(build.folder))
         for name in (*MTP_MODELS * 2, *CHECKED_NAMES):
             rigs = [{"cards": count} for count in (0, 1, 1, 1, 2, rng.choice([2, 3]))]

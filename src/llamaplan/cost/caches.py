@@ -126,7 +126,7 @@ class Cache:
             values["kq"] = self.cells * self.layer.heads
         if self.has_mask and "attention.relative_length" in layout.setup.model.metadata:
             values["position bias, and a copy"] = 2 * self.cells * self.layer.heads
-        if self.layer.top_k:
+        if self.layer.top_k and layout.uses_indexer:
             values["kq_mask of the chosen cells"] = self.cells * (1 if layout.flash else 2)
         tensors = {name: F32_BYTES * layout.micro_batch * count for name, count in values.items()}
         return tensors | {"cache, converted": self._converted_bytes(place)}

@@ -161,6 +161,8 @@ class Layout:
         """Where the model has one. Otherwise every token is attended to."""
         build, architecture = self.setup.build, self.setup.model.architecture
         is_ignored = architecture in self.traits.ignores_indexer_of
+        if is_listed(architecture, "chooses_cell_blocks"):  # its blocks must be one sequence's
+            is_ignored = is_ignored or self.streams < self.slots or not self.flash
         return keeps_index(build, architecture) and not is_ignored
 
     @property

@@ -110,7 +110,8 @@ class _Buffer:
         layout, graph = self.layout, graph_of(self.layout.setup.model)
         tensors = Tensors()
         if graph.block_input_width and (self._is_host or self.duty & Duty.MIXER):
-            tensors["inp_per_layer"] = self._rows(graph.block_input_width)
+            copies = 1 + PIPELINE_COPIES * layout.is_pipelined
+            tensors["inp_per_layer"] = copies * self._rows(graph.block_input_width)
         if not self.duty & Duty.MIXER:
             return tensors
         if graph.residual_streams > 1:
@@ -190,7 +191,9 @@ class _Buffer:
         # their activations have left larger holes.
         mask = self._kept().get("kq_mask", 0)
         if self.streamed.precedes_mask and max(mask, weight / 2) > tensors["ffn_moe_down"]:
-            tensors["a weight's place, split by kq_mask"] = weight * _UP_AGAINST_DOWN
+            tensors["a weight's place, split by kq_mask"] = weight
+        elif self.streamed.odd_half_bytes:  # a product lands behind the smaller
+            tensors["a weight's place, too small for its twin"] = self.streamed.odd_half_bytes
         return tensors | {"weight": weight}
 
     def _with_logits(self, tensors: Tensors) -> Tensors:

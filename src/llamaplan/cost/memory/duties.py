@@ -1,5 +1,6 @@
 """What each device does for a prompt's micro-batch, which decides what its buffer must hold."""
 
+import re
 from dataclasses import dataclass
 from enum import IntFlag, auto
 from functools import lru_cache
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from llamaplan.cost.caches import Cache
 from llamaplan.cost.setup import Layout
-from llamaplan.cost.table import Places, as_places, table_of
+from llamaplan.cost.table import Places, TensorTable, as_places, table_of
 from llamaplan.domain import Model
 from llamaplan.model.architectures.layers import is_listed
 
@@ -41,6 +42,8 @@ class Graph:
     mixer_rows: NDArray[np.int_]
     mixer_layers: NDArray[np.int_]
     first_attending: int  # block
+    last_new_mask: int  # the block that first needs the last kind of mask
+    odd_half_bytes: NDArray[np.float64]  # by row: the smaller of a gate and an up that differ
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +52,12 @@ class Streamed:
 
     largest_expert_bytes: float = 0.0
     largest_dense_bytes: float = 0.0
-    precedes_mask: bool = False  # experts come both before the first attention and after it
+    precedes_mask: bool = False  # experts come both before a mask is first needed and after
+    odd_half_bytes: float = 0.0
 
 
 _NOTHING_STREAMED = Streamed()
+_MASKED = ("full", "window", "latent")
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,9 +102,28 @@ def graph_of(model: Model) -> Graph:
         step_duties=duties,
         prompt_duties=np.where(is_last_ffn, np.uint8(0), duties),
         first_attending=next((block for block, x in enumerate(model.layers) if x.heads), 0),
+        last_new_mask=_last_new_mask(model),
+        odd_half_bytes=_odd_half_bytes(table),
         mixer_rows=table.steps[is_mixer],
         mixer_layers=table.step_layer[is_mixer],
     )
+
+
+def _last_new_mask(model: Model) -> int:
+    """0 where a bias or a scale follows down, whose weight is then freed before any mask comes."""
+    if any(re.search(r"ffn_down_exps\.(bias|scale)", tensor.name) for tensor in model.tensors):
+        return 0
+    kinds = [layer.cache for layer in model.layers]
+    return max((kinds.index(kind) for kind in _MASKED if kind in kinds), default=0)
+
+
+def _odd_half_bytes(table: TensorTable) -> NDArray[np.float64]:
+    sizes = np.zeros_like(table.size_bytes)
+    for rows in table.ffn_rows.values():
+        if {"gate", "up"} <= rows.keys():
+            gate_bytes, up_bytes = table.size_bytes[[rows["gate"], rows["up"]]]
+            sizes[rows["gate"]] = min(gate_bytes, up_bytes) if gate_bytes != up_bytes else 0
+    return sizes
 
 
 def _residual_streams(model: Model) -> int:
@@ -162,11 +186,13 @@ def _with_streaming(layout: Layout) -> tuple[Places, Streamed]:
         on_host &= table.layer != table.output_layer
     experts = on_host & table.is_expert & (layout.micro_batch >= layout.expert_stream_tokens)
     dense = on_host & ~table.is_expert & (layout.micro_batch >= layout.dense_stream_tokens)
-    blocks, first_masked = table.layer[experts], graph_of(layout.setup.model).first_attending
+    graph = graph_of(layout.setup.model)
+    blocks, first_masked = table.layer[experts], graph.last_new_mask
     streamed = Streamed(
         float(table.size_bytes[experts].max(initial=0)),
         float(table.size_bytes[dense].max(initial=0)),
         precedes_mask=bool(first_masked and len(blocks))
         and bool(blocks.min() < first_masked <= blocks.max()),
+        odd_half_bytes=float(graph.odd_half_bytes[experts].max(initial=0)),
     )
     return np.where(experts | dense, np.uint8(layout.stream_place), places), streamed

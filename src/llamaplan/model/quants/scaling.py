@@ -52,7 +52,9 @@ def scale_to_size(
     mix = dict(mix)
     missing = size_bytes - mix_bytes(plan, mix)
     up = missing > 0
-    waiting = sorted(filter(movable, mix), key=care_rank, reverse=up)
+    twins = _twins(mix)
+    moved = (name for name in mix if movable(name) and name not in twins.values())
+    waiting = sorted(moved, key=care_rank, reverse=up)
     while waiting:
         levels = {name: _level(name, mix[name]) for name in waiting}
         level = (min if up else max)(levels.values())
@@ -61,12 +63,20 @@ def scale_to_size(
             shape = plan.shapes[name]
             step = _step(mix[name], shape, family, up)
             change = tensor_bytes(step, shape) - tensor_bytes(mix[name], shape) if step else 0
+            change *= 2 if name in twins else 1
             if step and tensor_type(step).bits <= max_bits and abs(missing - change) < abs(missing):
-                mix[name], missing = step, missing - change
+                mix[name] = mix[twins.get(name, name)] = step
+                missing -= change
             else:
                 stuck.add(name)
         waiting = [name for name in waiting if name not in stuck]
     return mix
+
+
+def _twins(mix: Mix) -> dict[str, str]:
+    """Each experts' up, and its gate. Published files give them one type; two would cost VRAM."""
+    gates = {name: name.replace("_up_", "_gate_") for name in mix if ".ffn_up_exps." in name}
+    return {name: gate for name, gate in gates.items() if mix.get(gate) == mix[name]}
 
 
 def _level(name: str, type_name: str) -> float:
