@@ -126,3 +126,25 @@ def test_a_model_stored_without_its_mtp_blocks_cache_is_sized_the_same():
     model, flags = model_named("glm-4.5-air"), "-c 8192 --spec-type draft-mtp"
     stored = replace(model, layers=tuple(replace(layer, beside=()) for layer in model.layers))
     assert memory_of(layout_of(stored, flags, CPU)) == memory_of(layout_of(model, flags, CPU))
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_sparse"),
+    [("-np 1", True), ("-np 2", True), ("", False), ("-np 1 -fa off", False)],
+)
+def test_minimax_m3_attends_to_everything_in_a_shared_cache_or_without_flash(flags, is_sparse):
+    assert layout_of("minimax-m3", f"-c 8192 {flags}", CPU).uses_indexer == is_sparse
+
+
+def test_a_gate_and_an_up_of_unlike_sizes_leave_a_hole_where_they_stream():
+    def compute_mib(model):
+        layout = layout_of(model, "-c 32768 -ngl 99 -cmoe", machine_with("RTX 3090"))
+        return memory_of(layout).gpus[0].compute_mib
+
+    model = model_named("mimo-v2.5")  # on which the engine's buffer then grew by 1,088 MiB
+    sizes = {tensor.name: tensor.size_bytes for tensor in model.tensors}
+    assert all(sizes[name.replace("_up_exps", "_gate_exps")] == sizes[name] for name in sizes)
+    larger = {"size_bytes": sizes["blk.40.ffn_down_exps.weight"]}
+    tensors = (replace(t, **larger) if "40.ffn_up_exps" in t.name else t for t in model.tensors)
+    growth_mib = compute_mib(replace(model, tensors=tuple(tensors))) - compute_mib(model)
+    assert growth_mib == pytest.approx(1088, rel=0.1)
