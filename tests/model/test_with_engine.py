@@ -52,7 +52,8 @@ def test_the_engine_sizes_a_slice_as_we_do_or_is_known_not_to_load_it(
     period = layer_period(model)
     blocks = [*range(period), *range(3 * period, 4 * period)]
     part = slice_model(model, blocks, vocab_size=512, expert_count=2 * model.experts_used)
-    if is_loadable(part, probe_build(engine_folder)):
+    build = probe_build(engine_folder)
+    if is_loadable(model, build) or is_loadable(part, build):  # the slice has no MTP block
         sizes = engine_sizes(engine_folder, part, path)
         assert sizes == pytest.approx(our_sizes(engine_folder, part), abs=1)
     else:

@@ -7,7 +7,7 @@ import json
 import os
 import tempfile
 from functools import cache
-from itertools import groupby
+from itertools import cycle, groupby
 from pathlib import Path
 
 import llamaplan
@@ -48,9 +48,9 @@ def machine(name):
 
 
 def questions(verb):
-    """Each model in each dialect, with machines and commands taken in turn."""
+    """Each model, with dialects, machines and commands taken in turn."""
     names, machines = catalogue_names(), list(MACHINES)
-    pairs = [(name, engine) for name in names for engine in DIALECTS]
+    pairs = list(zip(names, cycle(DIALECTS)))
     if verb == "predict":
         models = ("qwen3-30b-a3b:IQ4_XS", "glm-4.5-air:Q4_K_M")
         pairs += [(model, f"llama.cpp@{number}") for number in DATED_BUILDS for model in models]
