@@ -94,7 +94,7 @@ def test_the_server_answers_from_a_stand_in_of_a_real_header(engine_folder, tmp_
     [
         ("gemma-4-26b-a4b", 6, "engine_folder"),
         ("nemotron-3-nano-30b-a3b", 7, "engine_folder"),
-        ("qwen3.8-27b:Q4_0", 4, "engine_folder"),
+        ("qwen3.8-27b:Q8_0", 4, "engine_folder"),
         ("qwen3.8-27b", 4, "recent_folder"),
         ("deepseek-v4-flash", 5, "recent_folder"),
         ("nemotron-3-super-120b-a12b", 8, "recent_folder"),
