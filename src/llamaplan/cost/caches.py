@@ -28,6 +28,7 @@ class Cache:
 
     kind: ClassVar[str]
     is_per_head: ClassVar[bool] = True  # so a slow kernel reads it once for each query head
+    stores_values: ClassVar[bool] = True  # or else V is a view of K
     has_mask: ClassVar[bool] = True
     is_state: ClassVar[bool] = False  # of a fixed size, and updated rather than attended to
 
@@ -44,6 +45,8 @@ class Cache:
     @cached_property
     def cell_bytes(self) -> int:
         """Of one token."""
+        if not self.stores_values:
+            return self._key_bytes
         layout, layer = self.layout, self.layer
         width = layer.kv_heads * layer.value_length
         if not layout.flash:  # V is stored transposed, every layer as wide as the widest
@@ -194,10 +197,7 @@ class LatentCache(Cache):
 
     kind = "latent"
     is_per_head = False
-
-    @cached_property
-    def cell_bytes(self) -> int:
-        return self._key_bytes
+    stores_values = False
 
     @property
     def _is_expanded(self) -> bool:
@@ -275,10 +275,7 @@ class LatentWindowCache(WindowCache):
 
     kind = "latent_window"
     is_per_head = False
-
-    @cached_property
-    def cell_bytes(self) -> int:
-        return self._key_bytes
+    stores_values = False
 
     @property
     def streams(self) -> int:
@@ -291,10 +288,7 @@ class CompressedCache(Cache):
 
     kind = "compressed"
     is_per_head = False
-
-    @cached_property
-    def cell_bytes(self) -> int:
-        return self._key_bytes
+    stores_values = False
 
     @property
     def cells(self) -> int:

@@ -7,9 +7,7 @@ from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import Command, flag_groups, parse_command
 from llamaplan.dialects.drafting import DRAFTING_FLAGS
 from llamaplan.domain import InputError, Machine, Prediction, Request, Settings, Workload
-from llamaplan.model.catalogue.names import entry_or_none
-from llamaplan.model.gguf.file_names import plain_stem
-from llamaplan.model.quants.names import split_off_quant
+from llamaplan.model.catalogue.names import entry_or_none, name_and_quant
 from llamaplan.planning.rule_checks import rule_notes
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
 from llamaplan.workflows.support.given_flags import (
@@ -71,11 +69,11 @@ def _model_in(pasted: Command | None) -> str:
     name = pasted.flags.model
     groups = flag_groups(pasted.flags.settings.extra)
     if files := [g[1] for g in groups if g[0] in ("-hff", "--hf-file") and len(g) > 1]:
-        quant = split_off_quant(plain_stem(PureWindowsPath(files[-1]).name))[1]
+        _, quant = name_and_quant(PureWindowsPath(files[-1]).name, None)
         return f"{name.partition(':')[0]}:{quant}" if quant else name
     if name.lower().endswith(".gguf") and not Path(name).expanduser().exists():
         file_name = PureWindowsPath(name).name  # which knows both kinds of slash
-        title, quant = split_off_quant(plain_stem(file_name))
+        title, quant = name_and_quant(file_name, None)
         if quant and entry_or_none(title):
             return file_name
         raise InputError(

@@ -13,7 +13,7 @@ from llamaplan.model.tables import read_table
 
 @dataclass(frozen=True)
 class Blueprint:
-    """`traits` are what the metadata does not show. docs/models.md lists them."""
+    """`traits` are what the metadata does not show. catalogue/entry_format.py lists them."""
 
     architecture: str
     metadata: Metadata
