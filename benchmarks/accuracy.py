@@ -13,7 +13,13 @@ import altair as alt
 
 from llamaplan.calibration.cases import case_of
 from llamaplan.calibration.corpus_fit import cross_validate, fit_rates
-from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
+from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, SHIPPED_GAINS, read_reports
+from llamaplan.calibration.gain_fit import (
+    called_rightly,
+    fit_draft_rates,
+    held_out_gains,
+    median_error,
+)
 from llamaplan.cost.constants import FITTED_FILE
 from llamaplan.report.terminal.validation_view import percent
 
@@ -42,13 +48,23 @@ def panel(validation, test, domain):
     )
 
 
+def print_gains(gains):
+    print("\n| Speculation | Reported gain | Predicted |\n|---|---|---|")
+    for gain in gains:
+        print(f"| `{gain.id}` | {gain.reported:.2f} | {gain.predicted:.2f} |")
+    right = called_rightly(gains)
+    print(f"Median error {median_error(gains):.0%}; {sum(right)} of {len(right)} called rightly.")
+
+
 def main():
     rows = [(report, case_of(report)) for report in read_reports(SHIPPED_CORPUS)]
     validation, spread = cross_validate(rows)
+    gain_rows = [(report, case_of(report)) for report in read_reports(SHIPPED_GAINS)]
+    rates = fit_draft_rates(gain_rows, fit_rates(rows))
     if "--refit" in sys.argv:
         fitted = {
             "version": 1,
-            "rates": {name: float(f"{value:.4g}") for name, value in fit_rates(rows).items()},
+            "rates": {name: float(f"{value:.4g}") for name, value in rates.items()},
             "spread": {test: round(width, 3) for test, width in spread.items()},
         }
         FITTED_FILE.write_text(json.dumps(fitted, indent=1) + "\n")
@@ -63,6 +79,7 @@ def main():
     print("\n| Setup | Test | Error |\n|---|---|---|")
     for error, test, name in sorted(misses, reverse=True)[:8]:
         print(f"| `{name}` | {test} | {error:.0%} |")
+    print_gains(held_out_gains(gain_rows, rates))
     chart = panel(validation, "tg", [1, 400]) | panel(validation, "pp", [3, 10000])
     chart.save(CHART, scale_factor=1.5)
 

@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass, replace
 
-from llamaplan.calibration.corpus_format import Report
+from llamaplan.calibration.corpus_format import Report, ReportedSpeculation
 from llamaplan.cost import Layout, Setup, resolve
+from llamaplan.cost.acceptance import DraftedText, chance_for
 from llamaplan.dialects import Tool, flag_groups, parse_flags, split_words
+from llamaplan.dialects.draft_spelling import with_drafting
+from llamaplan.dialects.drafting import drafting_of
 from llamaplan.dialects.versions import flash_is_default, reported_build
-from llamaplan.domain import Build, CodedWarning, InputError, Probe, Settings, Warn
+from llamaplan.domain import Build, CodedWarning, Disk, InputError, Probe, Settings, Warn
 from llamaplan.machine import reported_machine
+from llamaplan.machine.text.disk import parse_disk
 from llamaplan.model import reported_model
+from llamaplan.model.catalogue.models import reported_with_mtp
+from llamaplan.planning.draft_files import with_draft_file
 
 _USUAL_TOKENS = {"pp": 512, "tg": 128}
 _TOOLS: dict[str | None, Tool] = {
@@ -50,7 +56,8 @@ def case_of(report: Report) -> Case:
     build = reported_build(report.engine or "", str(report.build), report.date)
     tool = _TOOLS.get(report.tool, "server")
     is_bench = tool != "server"
-    setup = Setup(model, reported_machine(report.hardware()), build, is_bench=is_bench)
+    machine = replace(reported_machine(report.hardware()), disk=_disk(report))
+    setup = Setup(model, machine, build, is_bench=is_bench)
     probes = tuple(
         Probe(
             point.test, point.n or _USUAL_TOKENS[point.test], point.depth or 0, point.parallel or 1
@@ -62,7 +69,8 @@ def case_of(report: Report) -> Case:
     def layout_for(groups: list[list[str]]) -> Layout:
         words = [word for group in groups for word in group]
         settings = parse_flags(words, tool=tool, family=build.family).settings
-        return resolve(setup, _with_defaults_of_its_day(settings, setup.build, tool, cells))
+        settings = _with_defaults_of_its_day(settings, setup.build, tool, cells)
+        return resolve(*_with_speculation(setup, settings, report.speculation))
 
     # Reports hold slips and flags of forks. Such a flag is left out, and named.
     groups, warnings = flag_groups(split_words(report.flags or "")), []
@@ -77,7 +85,45 @@ def case_of(report: Report) -> Case:
             except InputError as error:
                 warnings.append(Warn.REPORT_FLAG_LEFT_OUT(id=report.id, error=error))
         layout = layout_for(usable)
+    if (layout.drafting.most_tokens or report.speculation) and not layout.speculates:
+        warnings.append(Warn.REPORT_WITHOUT_LEVER(id=report.id, lever="its speculation"))
     return Case(report.id, report.machine_id or report.id, layout, probes, tuple(warnings))
+
+
+def _disk(report: Report) -> Disk | None:
+    if (storage := report.storage) is None:
+        return None
+    return (
+        Disk("disk", storage.read_gbs) if storage.read_gbs else parse_disk(storage.kind or "NVMe")
+    )
+
+
+def _with_speculation(
+    setup: Setup, settings: Settings, reported: ReportedSpeculation | None
+) -> tuple[Setup, Settings]:
+    """A report's drafts did run, so a file and a build that could make them are taken on trust."""
+    reported, traits = reported or ReportedSpeculation(), setup.traits
+    if reported.type and not drafting_of(settings, traits).most_tokens:
+        kind = "ngram-mod" if "gram" in reported.type else f"draft-{reported.type}"
+        settings = replace(
+            settings, extra=(*settings.extra, "--spec-type", kind), mtp="mtp" in kind
+        )
+    drafting = drafting_of(settings, traits)
+    if drafting.kind and reported.draft_max is not None and not drafting.states_length:
+        drafting = replace(drafting, tokens=reported.draft_max)
+        settings = with_drafting(settings, drafting, traits)
+    if settings.mtp:
+        setup = replace(setup, model=reported_with_mtp(setup.model))
+    setup, _ = with_draft_file(setup, settings)
+    if drafting.kind and not (setup.side_draft or (settings.mtp and setup.model.mtp_blocks)):
+        sides = [side for side in setup.model.drafts if side.kind == drafting.kind]
+        setup = replace(setup, side_draft=min(sides, key=lambda s: s.size_bytes, default=None))
+        settings = replace(settings, draft_model=settings.draft_model or "draft.gguf")
+    # Where unsure drafts are dropped, the share that is accepted tells little of the text.
+    if drafting.kind and reported.acceptance is not None and not drafting.least_confidence:
+        chance = chance_for(1 + reported.acceptance * drafting.tokens, drafting)
+        setup = replace(setup, text=DraftedText(measured={drafting.kind: chance}))
+    return setup, settings
 
 
 def _with_defaults_of_its_day(settings: Settings, build: Build, tool: Tool, cells: int) -> Settings:

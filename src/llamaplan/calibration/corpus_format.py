@@ -12,6 +12,7 @@ from llamaplan.domain.tokens import MAX_TOKENS
 from llamaplan.domain.workload import MAX_USERS
 
 SHIPPED_CORPUS = Path(__file__).parent / "data" / "corpus.jsonl"
+SHIPPED_GAINS = SHIPPED_CORPUS.with_name("speculation.jsonl")  # each with its baseline_tps
 MAX_CORPUS_BYTES = 64 * 2**20
 _Positive = Annotated[float, Field(gt=0, lt=1e9)]
 
@@ -38,6 +39,18 @@ class ReportedGpu(BaseModel):
     pcie: str | None = None
 
 
+class ReportedSpeculation(BaseModel):
+    type: str | None = None
+    draft_max: Annotated[int, Field(ge=0, le=4096)] | None = None
+    acceptance: Annotated[float, Field(ge=0, le=1)] | None = None  # accepted / drafted
+    baseline_tps: _Positive | None = None  # generation without it
+
+
+class ReportedStorage(BaseModel):
+    kind: str | None = None
+    read_gbs: _Positive | None = None
+
+
 class Report(BaseModel):
     """Null is "the source does not say". Keys that prediction does not need are ignored."""
 
@@ -59,6 +72,8 @@ class Report(BaseModel):
     file_gib: _Positive | None = None
     tensor_types: dict[str, int] | None = None
     flags: str | None = None
+    speculation: ReportedSpeculation | None = None
+    storage: ReportedStorage | None = None  # of a run that was paged
     points: list[ReportedPoint]
 
     def hardware(self) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class Observation:
     weight: float  # how many independent readings it is worth
     noise: float  # the scatter expected in log speed; errors far beyond it count for little
     against: Probe | None = None  # then `tps` is the ratio to this one's speed
+    is_gain: bool = False  # then `tps` is the ratio to the speed without drafts
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,10 @@ def log_speeds(timing: Timing, probes: Sequence[Probe]) -> list[Vector]:
 
 
 def _predicted(timing: Timing, observation: Observation) -> Vector:
+    if observation.is_gain:
+        probe = observation.probe
+        plain: Vector = np.log([probe.tokens / timing.plain.seconds(probe)])[0]
+        return log_speeds(timing, [probe])[0] - plain
     if observation.against is None:
         return log_speeds(timing, [observation.probe])[0]
     own, other = log_speeds(timing, [observation.probe, observation.against])
@@ -70,7 +75,9 @@ def fit(
     data: Sequence[tuple[Layout, Sequence[Observation]]],
     priors: Mapping[str, Prior],
     start: Fit | None = None,
+    fixed: Rates | None = None,
 ) -> Fit:
+    """`fixed` gives the rates that have no prior."""
     from scipy.optimize import least_squares
 
     names = list(priors)
@@ -81,7 +88,7 @@ def fit(
     measured, weight, noise = np.array([[np.log(o.tps), o.weight, o.noise] for o in flat]).T
 
     def residuals(columns: Vector) -> Vector:
-        rates = rate_arrays(names, columns)
+        rates = {**(fixed or {}), **rate_arrays(names, columns)}
         predicted = []
         for (layout, observations), work in zip(data, works, strict=True):
             timing = Timing(layout, rates, work)

@@ -18,14 +18,15 @@ from llamaplan.calibration.fitting import (
     rate_arrays,
     slopes,
 )
-from llamaplan.cost import Layout, Rates, Timing, constants, shipped
+from llamaplan.cost import Layout, Rates, Setup, Timing, constants, shipped
+from llamaplan.cost.acceptance import DraftedText
 from llamaplan.cost.caches import has_latent_cache
 from llamaplan.cost.constants import type_factor_name
 from llamaplan.cost.table import table_of
-from llamaplan.cost.time.uncertainty import spread_factor
+from llamaplan.cost.time.uncertainty import spread_factor, with_levers
 from llamaplan.dialects.passthrough import passed_speed_levers
 from llamaplan.dialects.settings_table import SETTINGS
-from llamaplan.domain import CodedWarning, Evidence, Point, Probe, Rate, Settings, Test
+from llamaplan.domain import CodedWarning, Evidence, Point, Probe, Rate, Settings, Test, Workload
 
 Runs = Sequence[tuple[Layout, Sequence[Point]]]
 _TESTS: tuple[Test, ...] = ("pp", "tg")
@@ -40,6 +41,7 @@ _FORM_ERROR, _REPEAT_ERROR = 0.07, 0.03  # what no constant explains: elsewhere,
 SIGMAS_IN_80_PERCENT = 1.28
 
 Curve = tuple[list[float], list[float]]  # log(measured / fitted) against depth
+Drafter = tuple[int, str | None, str]  # the model's size, any file that drafts for it, and the kind
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,19 @@ class Predictor:
     wild_runs: int = 0
     curves: dict[Hashable, Curve] = field(default_factory=dict)
     warnings: tuple[CodedWarning, ...] = ()  # about the runs behind it
+    acceptances: dict[Drafter, float] = field(default_factory=dict)  # as measured
 
     @property
     def rates(self) -> Rates:
         return self.posterior.rates if self.posterior else shipped().rates
+
+    def with_text(self, setup: Setup, settings: Settings, workload: Workload) -> Setup:
+        measured = {
+            kind: chance
+            for (size_bytes, file, kind), chance in self.acceptances.items()
+            if (size_bytes, file) == (setup.model.size_bytes, settings.draft_model)
+        }
+        return replace(setup, text=DraftedText(workload.kind, workload.acceptance, measured))
 
     def rate(self, timing: Timing, probe: Probe) -> Rate:
         """`timing` must have been made with `rates`."""
@@ -65,6 +76,7 @@ class Predictor:
             tps *= exp(np.interp(_position(probe), *curve)) if curve else 1
             sigma = hypot(self._doubt(timing, probe), _REPEAT_ERROR if curve else _FORM_ERROR)
             width = min(width, SIGMAS_IN_80_PERCENT * sigma)
+        width = with_levers(width, timing, probe)
         ceiling = timing.ceiling_tps() if probe.test == "tg" else None
         evidence: Evidence = "calibrated" if is_calibrated else "predicted"
         return Rate(tps, tps / exp(width), tps * exp(width), evidence, ceiling)

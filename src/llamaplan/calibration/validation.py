@@ -8,7 +8,7 @@ from statistics import mean, median
 from llamaplan.calibration.cases import Case
 from llamaplan.calibration.corpus_format import Report
 from llamaplan.cost import Fitted, Timing
-from llamaplan.cost.time.uncertainty import spread_factor
+from llamaplan.cost.time.uncertainty import spread_factor, with_levers
 from llamaplan.domain import CodedWarning, Test
 
 ALL_CLASSES = "all"
@@ -84,7 +84,9 @@ def check(report: Report, case: Case, fitted: Fitted) -> CheckedSetup:
     points = []
     for point, probe in zip(report.points, case.probes, strict=True):
         tps = probe.tokens * probe.sequences / timing.seconds(probe)
-        width = exp(fitted.spread[probe.test] * spread_factor(timing, probe))
+        width = exp(
+            with_levers(fitted.spread[probe.test] * spread_factor(timing, probe), timing, probe)
+        )
         ceiling = timing.ceiling_tps() * probe.sequences if probe.test == "tg" else None
         points.append(
             CheckedPoint(

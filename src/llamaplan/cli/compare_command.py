@@ -14,7 +14,9 @@ def compare(
     quants: options.Quants = None,
     changes: Annotated[
         list[str] | None,
-        Parameter(name="--try", help="A change: gpu=, gpu+=, ram=, cpu= or pcie=. Repeatable."),
+        Parameter(
+            name="--try", help="A change: gpu=, gpu+=, ram=, cpu=, pcie= or disk=. Repeatable."
+        ),
     ] = None,
     goal: options.GoalName = "request",
     engine: options.EngineName = None,

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from llamaplan.basics.progress import Progress
-from llamaplan.domain import Goal, Machine, Workload, WorkloadKind
+from llamaplan.domain import Goal, Machine, Speculate, Workload, WorkloadKind
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
 from llamaplan.machine import describe_machine, load_machine
 from llamaplan.machine.detection.other_systems import windows_shell
@@ -71,6 +71,9 @@ class MachineOptions:
     ram_margin: Annotated[
         str | None, Parameter(help="RAM to keep for the system, such as 4GB.")
     ] = None
+    disk: Annotated[str | None, Parameter(help='Lets weights be paged from it: "NVMe 7GB/s".')] = (
+        None
+    )
     shell: Annotated[str | None, Parameter(help="Print commands for sh, powershell or cmd.")] = None
 
     def described(self, engine: EngineLike = None) -> Machine | None:
@@ -96,6 +99,7 @@ class MachineOptions:
         return describe_machine(
             os=self.os,
             ram_margin=self.ram_margin,
+            disk=self.disk,
             shell=self.shell or own_shell,
             cpu=self.cpu,
             ram=self.ram,
@@ -117,12 +121,26 @@ class WorkloadOptions:
     depth: Annotated[
         str | None, Parameter(help="Tokens already in the context: 0,32k. The last one counts.")
     ] = None
+    speculate: Annotated[Speculate, Parameter(help="Whether a plan may add drafts.")] = "auto"
+    acceptance: Annotated[
+        float | None,
+        Parameter(help="Each drafted token's chance, such as 0.8. Default: by the workload."),
+    ] = None
 
     def stated(self) -> Workload:
         lengths = (self.ctx, self.prompt, self.output)
         context, prompt, output = (None if n is None else parse_tokens(n) for n in lengths)
         depths = () if self.depth is None else parse_token_list(self.depth)
-        return Workload(self.workload, context, prompt, output, depths, self.users)
+        return Workload(
+            self.workload,
+            context,
+            prompt,
+            output,
+            depths,
+            self.users,
+            self.speculate,
+            self.acceptance,
+        )
 
 
 THIS_MACHINE = MachineOptions()

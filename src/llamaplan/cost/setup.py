@@ -1,7 +1,7 @@
 """The inputs of the cost model, and the engine's defaults filled in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
 
@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llamaplan.basics.sizes import GIB, round_up
+from llamaplan.cost.acceptance import DraftedText
 from llamaplan.cost.caches import Cache, as_latent, caches_of
+from llamaplan.cost.sockets import Host, host_of
 from llamaplan.cost.table import table_of
 from llamaplan.dialects import Traits, traits_of
-from llamaplan.dialects.drafting import NO_DRAFTING, Drafting, drafting_of
-from llamaplan.dialects.support import keeps_index
-from llamaplan.domain import Backend, Build, Layer, Machine, Model, Placement, Settings
+from llamaplan.dialects.drafting import NO_DRAFTING, Drafting, can_draft, drafting_of
+from llamaplan.dialects.expert_cache import ExpertCache, expert_cache_of
+from llamaplan.dialects.support import drafts_with_mtp, keeps_index
+from llamaplan.domain import Backend, Build, DraftFile, Layer, Machine, Model, Placement, Settings
 from llamaplan.model.architectures.layers import is_listed
 
 PIPELINE_COPIES = 4  # of each input, one for each micro-batch under way
@@ -35,8 +38,9 @@ class Setup:
     is_narrowed: bool = False
     # Sized as llama-bench and llama-fit-params allocate: logits for every token, and no drafts.
     is_bench: bool = False
-    side_draft_mib: float = 0.0  # the size of an MTP side file that the server fetches
+    side_draft: DraftFile | None = None  # a draft of which the size alone is known
     passed_over: Build | None = None  # the engine at hand, where it cannot load the model
+    text: DraftedText = field(default_factory=DraftedText)
 
     @cached_property
     def traits(self) -> Traits:
@@ -152,6 +156,32 @@ class Layout:
     def drafting(self) -> Drafting:
         return NO_DRAFTING if self.setup.is_bench else drafting_of(self.settings, self.traits)
 
+    @cached_property
+    def working_drafts(self) -> Drafting:
+        """`drafting`, less a kind that the build lacks, or that has nothing to draft with."""
+        drafting, setup = self.drafting, self.setup
+        has_file = self.settings.draft_model or drafting.repo or setup.draft or setup.side_draft
+        works = drafting.kind and can_draft(drafting.kind, self.traits)
+        if drafting.kind == "mtp":
+            works = works and drafts_with_mtp(setup.build, setup.model.architecture)
+        if works and drafting.tokens and (has_file or self.runs_mtp):
+            return drafting
+        return replace(drafting, kind=None, tokens=0)
+
+    @property
+    def speculates(self) -> bool:
+        return self.working_drafts.most_tokens > 0
+
+    @cached_property
+    def expert_cache(self) -> ExpertCache:
+        is_possible = self.placement.sites and not self.setup.is_bench
+        return expert_cache_of(self.settings) if is_possible else ExpertCache()
+
+    @cached_property
+    def host(self) -> Host:
+        """The sockets that the run keeps to."""
+        return host_of(self.setup.machine, self.settings)
+
     @property
     def runs_mtp(self) -> bool:
         return self.settings.mtp and self.setup.model.mtp_blocks > 0 and not self.setup.is_bench
@@ -169,7 +199,7 @@ class Layout:
     def rollback_tokens(self) -> int:
         """Recurrent state is kept after each drafted token, so that a step can be taken back."""
         can_roll_back = is_listed(self.setup.model.architecture, "rolls_back")
-        has_drafts = self.runs_mtp or self.setup.draft is not None
+        has_drafts = self.runs_mtp or self.setup.draft or self.setup.side_draft
         return self.drafting.rollback_tokens if can_roll_back and has_drafts else 0
 
     @cached_property

@@ -1,10 +1,11 @@
 """A whole command as people paste it: prompt, variables, continuations and all."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from llamaplan.basics.text import plain
+from llamaplan.dialects.binding import bound_nodes_of
 from llamaplan.dialects.parse import Flags, parse_flags
 from llamaplan.dialects.shell import PROGRAM, VARIABLE, before_operator, find_command, split_words
 from llamaplan.dialects.signs import family_of_command, family_of_tool
@@ -22,7 +23,7 @@ class Command:
     flags: Flags
     tool: Tool
     family: Family | None  # None when nothing in the command tells
-    launcher: tuple[str, ...] = ()  # such as numactl and its options
+    launcher: tuple[str, ...] = ()  # such as taskset and its options
 
 
 def parse_command(text: str, *, family: Family | None = None) -> Command:
@@ -51,4 +52,8 @@ def parse_command(text: str, *, family: Family | None = None) -> Command:
     if name == "cli":
         arguments = list(flags_where(arguments, lambda flag: flag not in CLI_ONLY_FLAGS))
     flags = parse_flags(arguments, tool=tool, family=family, environment=environment)
-    return Command(flags, tool, family, tuple(before[launch_at:]))
+    launcher = tuple(before[launch_at:])
+    if nodes := bound_nodes_of(launcher):
+        settings = replace(flags.settings, bound_nodes=nodes)
+        flags, launcher = replace(flags, settings=settings, given=flags.given | {"bound_nodes"}), ()
+    return Command(flags, tool, family, launcher)

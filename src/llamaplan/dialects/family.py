@@ -26,13 +26,17 @@ class EngineFamily:
     orders_cpu_moe_with_rules: bool = False  # or else every -ot outranks --n-cpu-moe
     bench_cpu_moe_is_a_rule: bool = False  # for the first blocks, unlike its server's
     bench_fit_discards_placement: bool = False
+    tensor_split_mode: str  # the -sm that gives every GPU a part of each tensor
+    splits_by_free_memory: bool = False  # without -ts; or else equally
+    reduced_value_bytes: int  # of the partial sums that such GPUs exchange
     # Caches
     auto_slots: int
     has_cache_per_slot: bool = False
     shortens_window_cache: bool = False  # by default
     plain_cell_step: int  # a cache without flash attention is a multiple of this
     always_has_server_caches: bool = False  # or else history.toml says since when
-    usual_draft_tokens: int
+    stages_drafts: bool = False  # --spec-type KIND:OPTIONS, once for each kind
+    drafts_for_one_slot: bool = False
     drafts_inherit_cache_types: bool = False  # or else theirs is f16
     caches_mtp_block_twice: bool = False  # in the model's own context too
     has_mla_modes: bool = False

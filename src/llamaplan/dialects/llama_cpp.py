@@ -18,11 +18,12 @@ FAMILY = EngineFamily(
     takes_no_devices=True,
     orders_cpu_moe_with_rules=True,
     bench_fit_discards_placement=True,
+    tensor_split_mode="tensor",
+    reduced_value_bytes=4,
     auto_slots=4,
     has_cache_per_slot=True,
     shortens_window_cache=True,
     plain_cell_step=256,
-    usual_draft_tokens=3,
     repacks_by_default=True,
     has_few_flash_kernels=True,
     leaves_dense_work_to_blas=True,
@@ -37,10 +38,10 @@ OWN_EXTRAS = frozenset(
         "--cache-reuse --no-webui --no-ui --no-jinja --offline -lv --log-verbosity --log-colors "
         "--log-timestamps --no-mmproj --models-dir --models-preset --sleep-idle-seconds -bs "
         "--backend-sampling --moe-cache-mib -ncffn -cpent -cms --spec-draft-n-max "
-        "--spec-draft-n-min --spec-default --no-perf --api-prefix --props"
+        "--moe-cache-cpu-share --spec-draft-n-min --spec-default --no-perf --api-prefix --props"
     ).split()
 )
-NEWEST_EXTRAS = frozenset({"--moe-cache-mib", "-ncffn", "--log-jsonl", "-cms"})
+NEWEST_EXTRAS = frozenset("--moe-cache-mib --moe-cache-cpu-share -ncffn --log-jsonl -cms".split())
 
 
 def flash_flag(asked: Asked) -> list[str]:

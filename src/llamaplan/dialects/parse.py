@@ -18,7 +18,7 @@ from llamaplan.dialects.tool_flags import (
     Tool,
 )
 from llamaplan.dialects.traits import family_named
-from llamaplan.dialects.words import is_flag
+from llamaplan.dialects.words import flags_where, is_flag, named_values
 from llamaplan.domain import ALL_LAYERS, Family, InputError, Override, Settings
 
 MAX_WORDS = 20_000
@@ -217,11 +217,17 @@ class _Reader:
         text = self._value(flag)
         if "mtp" in text:
             self.fields["mtp"] = True
-        if text not in ("mtp", "draft-mtp"):
-            self.extra += [flag, text]
+        self.extra += [flag, text]
+
+    def _drop_lone_mtp(self) -> None:
+        """It is written from its own field, in each family's spelling."""
+        kinds = [values for name, values in named_values(self.extra) if name == "--spec-type"]
+        if kinds in ([["mtp"]], [["draft-mtp"]]):
+            self.extra = list(flags_where(self.extra, lambda flag: flag != "--spec-type"))
 
     def finish(self) -> Flags:
         fields = self.fields
+        self._drop_lone_mtp()
         if self.rules:
             fields["overrides"] = tuple(self.rules)
         if self.extra:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from llamaplan.dialects.expert_cache import EXPERT_CACHE_FLAGS
 from llamaplan.dialects.words import flag_name, flags_where
 from llamaplan.domain import Settings
 
@@ -33,7 +34,7 @@ ADDRESS_FLAGS = (
 FILE_FLAGS = ("-m", "--model", "--mmproj", "-md", "--lora", "--chat-template-file")
 # These change what is loaded.
 UNMODELLED_MEMORY_FLAGS = frozenset(
-    {"--moe-cache-mib", "-ncffn", "--override-kv", "--lora"}
+    {"-ncffn", "--override-kv", "--lora"}
     | {"--lora-scaled", "-mmu", "--mmproj-url", "--kv-unified-per-slot", "-ctk-first", "-ctk-last"}
 )
 # These bear on speed, and llama-bench echoes them in columns of these names.
@@ -112,6 +113,6 @@ def without_private_parts(settings: Settings) -> Settings:
 
 def passed_speed_levers(settings: Settings) -> tuple[object, ...]:
     """What is passed through and is known to change the speed."""
-    levers = UNMODELLED_MEMORY_FLAGS | PASSED_COLUMNS.keys()
+    levers = UNMODELLED_MEMORY_FLAGS | PASSED_COLUMNS.keys() | {*EXPERT_CACHE_FLAGS}
     variables = sorted(pair for pair in settings.environment if pair[0].startswith("GGML_"))
     return (*flags_where(settings.extra, lambda flag: flag_name(flag) in levers), *variables)

@@ -160,6 +160,7 @@ SETTINGS = (
         moves_tensors=False,
         searched=Searched((Offer(("distribute", None), When.NUMA),), rank=8, hides_cliffs=True),
     ),
+    Setting("bound_nodes"),  # written before the program: see binding.py
     Setting(
         "load_mode", "-lm --load-mode", values.load_mode,
         compound_flags="-mmp --mmap --no-mmap --mlock -dio --direct-io -ndio --no-direct-io",

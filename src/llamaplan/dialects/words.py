@@ -26,3 +26,8 @@ def flag_name(word: str) -> str:
 def flags_where(words: Sequence[str], keep: Callable[[str], bool]) -> tuple[str, ...]:
     """The flags that `keep` holds for, with their values."""
     return tuple(word for group in flag_groups(words) if keep(group[0]) for word in group)
+
+
+def named_values(words: Sequence[str]) -> list[tuple[str, list[str]]]:
+    """Each flag's name, and its values, whether they follow it or an equals sign."""
+    return [(flag_name(f), [*f.split("=", 1)[1:], *values]) for f, *values in flag_groups(words)]

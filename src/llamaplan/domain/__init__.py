@@ -8,7 +8,17 @@ from llamaplan.domain.errors import (
     LlamaplanError,
     StoreError,
 )
-from llamaplan.domain.machine import Backend, Cpu, Device, Machine, Ram, Shell, System, VectorIsa
+from llamaplan.domain.machine import (
+    Backend,
+    Cpu,
+    Device,
+    Disk,
+    Machine,
+    Ram,
+    Shell,
+    System,
+    VectorIsa,
+)
 from llamaplan.domain.measurement import Measurement, Outcome, Point, Run, Source
 from llamaplan.domain.model import (
     FLOAT_TYPES,
@@ -24,6 +34,8 @@ from llamaplan.domain.prediction import (
     BlockPlace,
     DeviceMemory,
     Evidence,
+    Lever,
+    LeverSide,
     ModelInfo,
     Prediction,
     Rate,
@@ -46,4 +58,4 @@ from llamaplan.domain.results import (
 )
 from llamaplan.domain.settings import ALL_LAYERS, LoadMode, Override, Settings
 from llamaplan.domain.warnings import CodedWarning, Warn
-from llamaplan.domain.workload import Goal, Probe, Request, Test, Workload, WorkloadKind
+from llamaplan.domain.workload import Goal, Probe, Request, Speculate, Test, Workload, WorkloadKind

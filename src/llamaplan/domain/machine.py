@@ -44,6 +44,12 @@ class Ram:
 
 
 @dataclass(frozen=True, slots=True)
+class Disk:
+    name: str  # "NVMe"
+    read_gbs: float  # its rated sequential reads
+
+
+@dataclass(frozen=True, slots=True)
 class Device:
     """A GPU, the GPU half of a unified-memory chip, or an RPC server."""
 
@@ -92,6 +98,7 @@ class Machine:
     os: System | None = None  # None: not said, so see `system`
     shell: Shell | None = None  # that commands are written for. None: the usual one
     ram_margin_mib: float | None = None  # kept for the system. None: its usual need
+    disk: Disk | None = None  # that weights may be paged from. None: they must fit in memory
 
     @property
     def system(self) -> System:

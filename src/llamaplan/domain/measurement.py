@@ -23,6 +23,12 @@ class Point:
     tps: float  # of one sequence
     samples_tps: tuple[float, ...] = ()
     reported_sd_tps: float | None = None  # from a table that gives no samples
+    step_tokens: float | None = None  # with drafts: what a step yields
+    acceptance: float | None = None  # each draft's chance, which only real weights show
+
+    @property
+    def is_yield_predicted(self) -> bool:
+        return self.step_tokens is not None and self.acceptance is None
 
     @property
     def total_tps(self) -> float:

@@ -50,6 +50,7 @@ class DeviceMemory:
     capacity_mib: float  # of RAM: what the system and a GPU that shares it leave
     server_cache_mib: float = 0.0  # prompt cache and checkpoints, as far as there is room
     pool_mib: float = 0.0  # where it is part of unified memory: all that can be used of that
+    paged_mib: float = 0.0  # further weights, which have no room and are read from the disk
 
     @property
     def needed_mib(self) -> float:
@@ -101,6 +102,27 @@ class Reason:
 
 
 @dataclass(frozen=True, slots=True)
+class LeverSide:
+    """The predicted speeds with a lever on, or off, at the request's depth."""
+
+    pp_tps: float
+    tg_tps: float
+    turn_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Lever:
+    """A way to more speed that a plan has weighed."""
+
+    name: str  # "speculation", "expert cache", "tensor split", "one socket" or "paging"
+    is_on: bool
+    why: str
+    flags: str = ""  # that turn it on
+    on: LeverSide | None = None  # None: it does not fit, or is not to be had
+    off: LeverSide | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class RemoteCommand:
     address: str
     command: tuple[str, ...]
@@ -128,6 +150,7 @@ class Prediction:
     opening_s: float = 0.0  # of a conversation's first prompt; 0 for one request alone
     # What a turn takes beyond its own prompt, where the cache cannot simply be rolled back.
     rereading_s: float = 0.0
+    levers: tuple[Lever, ...] = ()  # of a plan
 
     @property
     def fits(self) -> bool:

@@ -69,6 +69,7 @@ class Settings:
     environment: tuple[tuple[str, str], ...] = ()
     # Last, so that the fields above keep their positions as arguments
     lazy_tables: Literal["auto", "on", "off"] = "auto"  # read from the disk, row by row
+    bound_nodes: str | None = None  # "0" or "0-3": numactl keeps threads and memory to these
 
     @property
     def micro_batch(self) -> int:

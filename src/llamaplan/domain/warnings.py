@@ -77,8 +77,17 @@ class Warn(Enum):
     NO_MTP_BLOCK = "{model} has no MTP block, so the server cannot draft with it. {remedy}."
     NO_MTP_DRAFTING = "{engine} cannot draft with this model's MTP. {remedy}."
     MTP_SIDE_FILE = (
-        "The MTP of {model} is a side file, {path} in {repo}. Its {gib:.1f} GiB are counted, but "
-        "not its cache and buffers."
+        "The MTP of {model} is a side file, {path} in {repo}. Its {gib:.1f} GiB are counted, and "
+        "its cache and buffers are estimates."
+    )
+    DRAFT_SIDE_FILE = (
+        "The {kind} draft is {path} in {repo}. Its {gib:.1f} GiB are counted, and its cache and "
+        "buffers are estimates."
+    )
+    NO_DRAFT_FILE = "{kind} needs a file to draft with, so the speeds are without it. {remedy}."
+    NO_SUCH_DRAFTING = "{engine} cannot draft with {kind}, so the speeds are without it."
+    DRAFT_UNUSED = (
+        "The draft model is loaded and never used, since --spec-type does not name it. Add {flags}."
     )
     FILE_NOT_OPENED = (
         "The memory of {name} is not counted, since the page opens no file that a command names. "
@@ -89,6 +98,11 @@ class Warn(Enum):
     RAM_OVERFULL = (
         "{device} is overfull by {gib:.1f} GiB, so the speeds hold only with that much more RAM."
     )
+    PAGED = (
+        "{gib:.1f} GiB of the weights have no room in RAM, and are read from the disk as they are "
+        "needed. The speeds are rough, and the first answers are slower still."
+    )
+    CANNOT_PAGE = "To be paged from the disk, weights must stay mapped and as they are. {remedy}."
     GPU_OVERFULL = (
         "{device} is overfull by {gib:.1f} GiB. `llamaplan plan` finds a placement that fits."
     )
@@ -182,7 +196,27 @@ class Warn(Enum):
         "--numa distribute spreads the weights only when they are mapped. Drop {flag}."
     )
     SPLIT_NOT_MODELLED = "-sm {mode} is not modelled: it is predicted as a split by layers."
-    DRAFTS_NOT_MODELLED = "The speeds are those without speculation, whose gain is not predicted."
+    SPLIT_IGNORED = "ik has no -sm graph for the architecture {architecture}: it splits by layers."
+    SPLIT_NEEDS_FLASH = "-sm tensor needs flash attention, so the engine will not load. Add -fa on."
+    ROW_SPLIT_REFUSED = (
+        "Since August 2026, -sm row loads only on SYCL: on {backend} the engine stops with 'does "
+        "not support split buffers'. Use -sm tensor, or drop -sm."
+    )
+    DRAFTS_LOSE = (
+        "The drafts are predicted to lose: generation is {gain:.2f}x as fast as without them. "
+        "Draft fewer tokens, or none."
+    )
+    DRAFTS_NEED_ONE_SLOT = "ik drafts only with one slot. Give -np 1, or drop --spec-type."
+    DRAFTS_WITH_USERS = (
+        "With several users, drafts gain less than is predicted here: one public report shows 1.1x "
+        "for two users and nothing for four. Measure it with `llamaplan bench --users`."
+    )
+    EXPERT_CACHE_IDLE = (
+        "The expert cache serves only blocks that have all their experts in RAM, and there are "
+        "none. Add -cmoe, or drop --moe-cache-mib."
+    )
+    EXPERT_CACHE_REFUSED = "The engine refuses --moe-cache-mib with -sm tensor. Drop one of them."
+    NUMACTL_MISSING = "The command needs numactl, which is not on this machine. Install it."
     FLAGS_NOT_MODELLED = "The memory and speed here leave out the effect of {flags}."
     FLAGS_UNLISTED = "This engine's --help does not list {flags}. Check the spelling."
     FLAGS_LOST = "{engine} has no equivalent of: {flags}."
@@ -241,8 +275,12 @@ class Warn(Enum):
     )
     BENCH_LACKS_FLAGS = "llama-bench has no {flags}: left out."
     MEASURED_IN_SERVER = (
-        "{label} was measured in llama-server, since the bench tool needs more memory than is "
-        "left. It read real text and sampled its answers, which a bench tool does not."
+        "{label} was measured in llama-server, since {cause}. "
+        "It read real text and sampled its answers, which a bench tool does not."
+    )
+    DRAFTS_ON_STAND_IN = (
+        "Random weights accept no drafts. So generation with drafts is the measured time of a "
+        "step, with the {tokens:.1f} tokens that it is predicted to yield.{untimed}"
     )
     MICRO_BATCH_CLAMPED = (
         "-ub {ubatch} is measured as -ub {measured}: a micro-batch is no longer than -b or the "
@@ -311,6 +349,7 @@ _BESIDE_VERDICT = (
     Warn.GPU_SIZE_GUESSED,
     Warn.SHARE_ASSUMED,
     Warn.SHARE_HOLDS_BACK,
+    Warn.PAGED,
 )
 
 

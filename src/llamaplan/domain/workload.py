@@ -9,6 +9,7 @@ from llamaplan.domain.tokens import token_count, token_counts
 WorkloadKind = Literal["chat", "agent", "document"]
 Goal = Literal["request", "pp", "tg", "context"]
 Test = Literal["pp", "tg"]
+Speculate = Literal["auto", "off"]
 MAX_USERS = 256  # the engines' limit on slots
 
 
@@ -88,6 +89,8 @@ class Workload:
     output_tokens: int | None = None
     depths: tuple[int, ...] = ()
     users: int = 1  # at once. The context is each one's.
+    speculate: Speculate = "auto"  # whether a plan may add drafts that the flags do not ask for
+    acceptance: float | None = None  # the chance of each drafted token. None: by the kind of text
 
     def __post_init__(self) -> None:
         if self.kind not in PRESETS:
@@ -101,6 +104,16 @@ class Workload:
             raise InputError("Context, prompt and output need at least 1 token, a depth 0 or more.")
         if not isinstance(self.users, int) or not 1 <= self.users <= MAX_USERS:
             raise InputError(f"{self.users!r:.40} is no count of users. Give 1 to {MAX_USERS}.")
+        if self.speculate not in ("auto", "off"):
+            raise InputError(
+                f"{self.speculate!r:.40} is no choice for speculate. Give auto or off."
+            )
+        chance = self.acceptance
+        if chance is not None and not (isinstance(chance, int | float) and 0 <= chance <= 1):
+            raise InputError(
+                f"{chance!r:.40} is no acceptance. Give the chance that a drafted token is "
+                "accepted, from 0 to 1, such as 0.8."
+            )
 
     @property
     def stated_cells(self) -> int:

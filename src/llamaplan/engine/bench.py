@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from llamaplan.basics.text import printable
 from llamaplan.dialects import bench_flags, environment
+from llamaplan.dialects.binding import binding_words
 from llamaplan.dialects.echo import misread_setting
 from llamaplan.domain import Point, Probe, Run, Settings
 from llamaplan.engine.jobs import EngineJob
@@ -54,6 +55,7 @@ def run_bench(
             return Run("bad_model", message=printable(f"{cause}. Rename the file"))
         for own, group, test_flags in processes:
             command: list[str | Path] = [
+                *binding_words(own),
                 *tool(build, "llama-bench"),
                 *("-m", str(model), *bench_flags(own, build), *test_flags),
                 *("-r", str(repetitions), "-o", "json", "-v"),  # without -v, failures have no cause

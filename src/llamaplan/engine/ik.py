@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from llamaplan.dialects import environment, flags_where
+from llamaplan.dialects.draft_spelling import without_drafts
 from llamaplan.dialects.ik import OWN_EXTRAS
 from llamaplan.domain import HOST, Build, EngineError, Probe, Run, Settings
 from llamaplan.engine.bench import BenchProcess, length_flags, run_bench
@@ -44,7 +45,9 @@ def dry_run(build: Build, path: Path, settings: Settings) -> list[Allocation]:
     def is_allocated(child: Child) -> bool:
         return "graph splits" in child.result().stderr
 
-    flags = private_server_flags(replace(settings, mmproj=None, draft_model=None), build, port=0)
+    flags = private_server_flags(
+        replace(without_drafts(settings), mmproj=None, mtp=settings.mtp), build, port=0
+    )
     done = run(
         [*tool(build, DRY_RUN_PROGRAM), "-m", path, *flags, "--dry-run", "--no-warmup"],
         limit_s=DRY_RUN_LIMIT_S,

@@ -11,6 +11,7 @@ from typing import Any
 
 from llamaplan.basics.text import printable
 from llamaplan.dialects import environment, flags_where, server_flags
+from llamaplan.dialects.binding import binding_words
 from llamaplan.dialects.passthrough import is_address_flag
 from llamaplan.domain import Build, Point, Probe, Run, Settings
 from llamaplan.engine.jobs import EngineJob
@@ -69,7 +70,8 @@ def serving(
     for tries_left in reversed(range(_PORT_TRIES)):
         port = free_port()
         flags = [*own_flags, *private_server_flags(settings, build, port)]
-        command: list[str | Path] = [*tool(build, "llama-server"), "-m", path, *flags]
+        program = (*binding_words(settings), *tool(build, "llama-server"))
+        command: list[str | Path] = [*program, "-m", path, *flags]
         # It runs where we do, since the user's flags may name files by relative paths.
         folder = Path.cwd() if settings.extra or settings.mmproj or settings.draft_model else None
         with start(command, variables=environment(settings, build), folder=folder) as child:

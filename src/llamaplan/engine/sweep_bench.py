@@ -9,6 +9,7 @@ import numpy as np
 
 from llamaplan.basics.sizes import round_up
 from llamaplan.dialects import environment, server_flags
+from llamaplan.dialects.binding import binding_words
 from llamaplan.dialects.render import without_server_settings
 from llamaplan.domain import Point, Probe, Run
 from llamaplan.engine.bench import json_objects
@@ -36,6 +37,7 @@ def run_sweep_bench(job: EngineJob, probes: Sequence[Probe], repetitions: int) -
         slots=None,
     )
     command: list[str | Path] = [
+        *binding_words(own),
         *tool(build, "llama-sweep-bench"),
         *("-m", str(job.path), *server_flags(own, build)),
         *("-n", str(generated), "-wb", "--output-format", "jsonl"),

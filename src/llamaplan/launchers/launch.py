@@ -7,6 +7,7 @@ from pathlib import Path
 
 from llamaplan.basics.text import printable
 from llamaplan.dialects import flag_groups, flag_name, shell_line
+from llamaplan.dialects.binding import binding_words
 from llamaplan.dialects.passthrough import FILE_FLAGS, is_secret_flag, is_secret_variable
 from llamaplan.dialects.unified import SUBCOMMANDS, UNIFIED
 from llamaplan.domain import CodedWarning, InputError, Prediction, Tuning, Warn
@@ -19,7 +20,7 @@ class Launch:
     source: Prediction
     origin: str  # "tuning 1f2e3d4c"
     program: str
-    groups: tuple[tuple[str, ...], ...]  # any subcommand, then each flag with its values
+    groups: tuple[tuple[str, ...], ...]  # what leads to the server, then each flag with its values
 
     @property
     def environment(self) -> tuple[tuple[str, str], ...]:
@@ -52,11 +53,14 @@ def launch_of(result: Prediction | Tuning, name: str | None) -> Launch:
             "The name is empty, starts or ends with a space, or holds a control character. "
             "Give --name a plain one, such as qwen-coder."
         )
-    server, *flags = source.command
+    binding = binding_words(source.settings)
+    server, *flags = source.command[len(binding) :]
     subcommand = (flags.pop(0),) if flags[:1] == [SUBCOMMANDS["llama-server"]] else ()
     if server in ("llama-server", UNIFIED) and source.build.folder:  # a service has another PATH
         server = str(program(source.build.folder, server))
     groups = tuple(tuple(group) for group in (subcommand, *flag_groups(flags)) if group)
+    if binding:
+        server, groups = binding[0], ((*binding[1:], server), *groups)
     launch = Launch(name, source, f"{kind} {result.id}".strip(), server, groups)
     for word in (name, *launch.words, *(value for _, value in launch.environment)):
         if re.search("[\0\ud800-\udfff]", word):

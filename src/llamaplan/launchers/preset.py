@@ -54,6 +54,10 @@ def _settings(launch: Launch) -> dict[str, str]:
             f"A preset cannot set variables, and this command needs {launch.environment[0][0]}. "
             "Use --format llama-swap or shell."
         )
+    if launch.source.settings.bound_nodes:
+        raise InputError(
+            "A preset cannot start numactl. Use --format llama-swap, systemd or shell."
+        )
     if "]" in launch.name or launch.name == "*":
         raise InputError(f"A preset cannot be named {launch.name!r}. Give another --name.")
     settings: dict[str, str] = {}

@@ -59,6 +59,7 @@ def summary(machine: Machine) -> str:
     words = [f"{_counted(cpu.sockets, cpu.name)} ({cores})", _ram_words(machine.ram)]
     runs = groupby(_device_words(gpu) for gpu in machine.gpus)
     words.append(" + ".join(_counted(len(list(run)), text) for text, run in runs) or "no GPU")
+    words += [f"{machine.disk.name} {machine.disk.read_gbs:g} GB/s"] if machine.disk else []
     words += ["Windows"] if machine.os == "windows" else []
     return printable(", ".join(words))
 

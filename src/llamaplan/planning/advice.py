@@ -10,8 +10,8 @@ from llamaplan.cost.memory.server_caches import LEAST_CHECKPOINTS, server_cache_
 from llamaplan.cost.memory.totals import mapped_beside_gpu_mib
 from llamaplan.cost.placement.express import NO_PIPELINE_RULE
 from llamaplan.cost.placement.resolve import fit_gives_up
+from llamaplan.cost.repacking import lacks_vector_code
 from llamaplan.cost.time.conversation import conversation_times
-from llamaplan.cost.time.cpu import lacks_vector_code
 from llamaplan.dialects import flag_groups, server_flags
 from llamaplan.dialects.passthrough import UNMODELLED_MEMORY_FLAGS
 from llamaplan.dialects.settings_table import PLACEMENT_FIELDS
@@ -26,7 +26,7 @@ from llamaplan.domain import (
     Settings,
     Warn,
 )
-from llamaplan.model.architectures.layers import is_listed
+from llamaplan.planning.levers.advice import lever_blockers, lever_warnings
 from llamaplan.planning.rule_checks import rule_warnings
 
 _TIGHT_MIB = 200
@@ -44,7 +44,7 @@ def warnings_for(timing: Timing, memory: MemoryUse, request: Request) -> list[Co
         *_streaming(timing, request.probes_at(request.depth)[0]),
         *_lengths(layout, request),
         *_reuse(timing, request),
-        *_unmodelled(layout),
+        *lever_warnings(timing, memory, request),
         *_devices(layout),
         *_passed_through(layout),
         *build_warnings(layout.setup.build),
@@ -125,13 +125,11 @@ def load_blockers(layout: Layout) -> Iterator[CodedWarning]:
     is_refused = k != v and layout.traits.has("refuses_unequal_latent_types")
     if is_refused and has_latent_cache(layout.setup.model):
         yield Warn.UNEQUAL_LATENT_TYPES()
-    architecture = layout.setup.model.architecture
-    if layout.settings.split_mode == "tensor" and is_listed(architecture, "no_tensor_split"):
-        yield Warn.SPLIT_REFUSED(architecture=architecture)
+    yield from lever_blockers(layout)
 
 
 def _threads(layout: Layout) -> Iterator[CodedWarning]:
-    cpu, settings = layout.setup.machine.cpu, layout.settings
+    cpu, settings = layout.host.cpu, layout.settings
     best = cpu.performance_cores
     if layout.threads > cpu.cores:
         yield Warn.TOO_MANY_THREADS(threads=layout.threads, cores=cpu.cores, best=best)
@@ -185,16 +183,6 @@ def _reuse(timing: Timing, request: Request) -> Iterator[CodedWarning]:
     )
 
 
-def _unmodelled(layout: Layout) -> Iterator[CodedWarning]:
-    settings = layout.settings
-    if settings.split_mode not in ("none", "layer") and len(layout.placement.sites) > 1:
-        yield Warn.SPLIT_NOT_MODELLED(mode=settings.split_mode)
-    if layout.drafting.most_tokens:
-        yield Warn.DRAFTS_NOT_MODELLED()
-    if settings.rpc_servers:
-        yield Warn.RPC_UNGUARDED()
-
-
 def _devices(layout: Layout) -> Iterator[CodedWarning]:
     machine, settings = layout.setup.machine, layout.settings
     yield from machine_warnings(machine)
@@ -204,6 +192,8 @@ def _devices(layout: Layout) -> Iterator[CodedWarning]:
         yield Warn.MIXED_BACKENDS(backends=" and ".join(backends))
     if not machine.gpus and not machine.unused_gpus and asks_for_gpus(settings):
         yield Warn.NO_GPU()
+    if settings.rpc_servers:
+        yield Warn.RPC_UNGUARDED()
 
 
 def asks_for_gpus(settings: Settings) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from llamaplan.cost import Timing
-from llamaplan.cost.time.timing import TimePart
+from llamaplan.cost.time.parts import TimePart
 from llamaplan.domain import Probe, TimeShare
 
 # What the part is, and what would shorten it.
@@ -22,6 +22,10 @@ _WORDS: dict[TimePart, tuple[str, str]] = {
     "streaming": ("copying weights to the GPU", "a wider PCIe link"),
     "hops": ("hand-overs between devices", "keeping whole layers together"),
     "remote": ("the network", "a faster link, or fewer hosts"),
+    "reductions": ("summing the GPUs' parts", "wider PCIe links, or -sm layer"),
+    "cache_misses": ("uploading experts that the cache lacks", "a larger cache or a wider link"),
+    "disk_read": ("reading weights from the disk", "more RAM, a smaller quant or a faster disk"),
+    "drafting": ("drafting", "fewer drafts"),
 }
 _LEAST_SHARE = 0.005
 

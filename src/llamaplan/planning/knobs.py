@@ -6,6 +6,7 @@ from typing import Any
 
 from llamaplan.cost.caches import has_latent_cache
 from llamaplan.cost.placement.sites import default_sites, listed_sites
+from llamaplan.cost.sockets import host_of
 from llamaplan.dialects.render import rows_for
 from llamaplan.dialects.setting import Offer, Searched, When
 from llamaplan.domain import FLOAT_TYPES, Site
@@ -142,7 +143,7 @@ def _device_orders(sites: tuple[Site, ...], remote_first: bool) -> tuple[tuple[s
 
 def _work_values(task: PlanTask, state: When) -> Iterator[tuple[str, KnobValues, int]]:
     searching = When.TUNING in state
-    cpu, held, request = task.setup.machine.cpu, task.held, task.request
+    cpu, held, request = host_of(task.setup.machine, task.held).cpu, task.held, task.request
     largest = held.batch if "batch" in task.held_fields else _MICRO_BATCHES[-1]
     longest = max(request.prompt_tokens, request.opening_tokens)
     largest = min(largest, request.context, max(2 * longest - 1, 512))

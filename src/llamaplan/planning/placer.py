@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from llamaplan.basics.sizes import MIB
 from llamaplan.cost import Layout, memory_of
+from llamaplan.cost.memory.server_caches import reserved_mib
 from llamaplan.cost.placement.families import rules_for
 from llamaplan.cost.placement.places import bare_layout, follow_layers, is_all_on_gpus, with_places
 from llamaplan.cost.table import Places, table_of
 from llamaplan.domain import NOT_LOADED, Settings
-from llamaplan.planning.reuse import reserved_mib
 from llamaplan.planning.task import PlanTask
 
 # Layers on the host, then on each GPU in order. The output layer is the last.

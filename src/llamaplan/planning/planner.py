@@ -11,12 +11,12 @@ from llamaplan.basics.bisection import last_true
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.memory.room import pool_mib, usable_ram_mib
+from llamaplan.cost.memory.server_caches import reserved_mib
 from llamaplan.cost.placement.places import is_all_on_gpus
 from llamaplan.cost.table import table_of
-from llamaplan.domain import DoesNotFitError
+from llamaplan.domain import DoesNotFitError, Lever
 from llamaplan.planning.knobs import available_sites
 from llamaplan.planning.placer import placement_hurdle
-from llamaplan.planning.reuse import reserved_mib
 from llamaplan.planning.space import Genome, Space
 from llamaplan.planning.task import PlanTask
 
@@ -31,6 +31,7 @@ class Plan:
     space: Space
     genome: Genome
     layout: Layout
+    levers: tuple[Lever, ...] = ()
 
 
 def best_plan(space: Space) -> Plan:
@@ -185,7 +186,9 @@ def _shortfall(task: PlanTask) -> str:
         remedies.append(f"a context of {short_tokens(smaller)}")
     kept_mib = machine.ram.size_gib * 1024 - pool_mib(machine)
     margin = f" {kept_mib / 1024:.1f} GiB are kept for the system; --ram-margin changes that."
+    paging = "" if machine.disk else ' With --disk "NVMe 7GB/s", it is planned to page from a disk.'
     return (
         f"{subject}: it is {max(short_mib / 1024, 0.1):.1f} GiB short of memory. "
         f"It would fit with {', or with '.join(remedies)}.{margin if short_mib < kept_mib else ''}"
+        f"{paging}"
     )

@@ -22,9 +22,15 @@ def reasons_for(plan: Plan) -> tuple[Reason, ...]:
     groups = {
         g[0]: " ".join(g) for g in flag_groups(server_flags(layout.settings, layout.setup.build))
     }
-    held = {g[0] for g in flag_groups(server_flags(plan.space.task.held, layout.setup.build))}
+    task = plan.space.task
+    held, with_levers = (
+        {group[0] for group in flag_groups(server_flags(settings, layout.setup.build))}
+        for settings in (task.own or task.held, task.held)
+    )
     reasons = []
     for names, fallback, why in _explanations(plan):
+        if layout.settings.bound_nodes and (with_levers - held).intersection(names.split()):
+            why = "so that every page and thread is on that socket"
         shown = [
             name if name == "-ot" else groups[name] for name in names.split() if name in groups
         ]
@@ -33,13 +39,14 @@ def reasons_for(plan: Plan) -> tuple[Reason, ...]:
             why = "held at your own value"
         if shown or fallback:
             reasons.append(Reason(" ".join(shown) or fallback, why))
-    return tuple(reasons)
+    levers = (Reason(x.flags if x.is_on else f"{x.name} off", x.why) for x in plan.levers)
+    return (*reasons, *levers)
 
 
 def _explanations(plan: Plan) -> Iterator[tuple[str, str, str]]:
     """The flags concerned, what to show when they are at the engine's default, and why."""
     layout, s = plan.layout, plan.layout.settings
-    cpu = layout.setup.machine.cpu
+    cpu = layout.host.cpu
     yield "-c -np", "", _slots(layout)
     yield "--rpc", "", "these hosts hold part of the model"
     if len(default_sites(layout.placement.sites)) < len(layout.placement.sites):
@@ -108,6 +115,8 @@ def _explanations(plan: Plan) -> Iterator[tuple[str, str, str]]:
     yield "-cuda", "", "experts are streamed to the GPU at smaller batches than ik would"
     spread = "threads and memory" if s.load_mode.startswith("mmap") else "threads"
     yield "--numa", "", f"{spread} are spread over the NUMA nodes"
+    if s.numa == "distribute":
+        yield "--no-repack", "", "a repacked copy would lie on the loader's node alone"
     size_mib = checkpoints_mib(layout, layout.checkpoints)
     why = f"a turn resumes from one, and does not read everything again; {size_mib:,.0f} MiB of RAM"
     yield "--ctx-checkpoints", "", why

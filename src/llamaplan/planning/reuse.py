@@ -17,11 +17,6 @@ _CHECKPOINT_SPACING_TOKENS = 8192  # llama.cpp thins out the older ones to this
 _STEP_MIB = 256
 
 
-def reserved_mib(layout: Layout) -> float:
-    """RAM that a plan must leave beside the model."""
-    return checkpoints_mib(layout, min(layout.checkpoints, LEAST_CHECKPOINTS))
-
-
 def with_server_caches(task: PlanTask, layout: Layout, room_mib: float) -> Settings:
     """Checkpoints come first, then room to park a conversation, then the engine's defaults."""
     settings, most = layout.settings, layout.checkpoints

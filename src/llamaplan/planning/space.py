@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from llamaplan.cost import Layout, express, memory_of, resolve
+from llamaplan.cost.memory.server_caches import reserved_mib
 from llamaplan.cost.placement.places import is_all_on_gpus
 from llamaplan.cost.placement.placing import place
 from llamaplan.cost.placement.sites import listed_sites
@@ -11,7 +12,7 @@ from llamaplan.domain import Placement, Settings
 from llamaplan.domain.settings import LoadMode
 from llamaplan.planning.knobs import available_sites, knobs_for
 from llamaplan.planning.placer import Placer
-from llamaplan.planning.reuse import reserved_mib, with_server_caches
+from llamaplan.planning.reuse import with_server_caches
 from llamaplan.planning.task import PlanTask
 
 Genome = tuple[int, ...]  # an index into each knob's values

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from llamaplan.cost import Layout, Rates, Setup, Timing
 from llamaplan.cost.time.conversation import conversation_times
@@ -23,6 +24,10 @@ class PlanTask:
     cache_types: tuple[str, ...] = ("f16", "q8_0")
     margin_mib: float = DEFAULT_MARGIN_MIB
     wider_margins_mib: Mapping[str, float] = field(default_factory=dict)  # more, by Site.buffer
+    speculates: bool = True  # drafts may be added
+    names_file: bool = False  # the user's own, so no other release may take its place
+    has_numactl: bool = True
+    own: Settings | None = None  # the user's flags, where levers have added to `held`
 
     @property
     def probes(self) -> tuple[Probe, Probe]:
@@ -40,6 +45,11 @@ class PlanTask:
 
     def on(self, machine: Machine) -> "PlanTask":
         return replace(self, setup=replace(self.setup, machine=machine))
+
+    def holding(self, **fields: Any) -> "PlanTask":
+        """With a lever's settings held too."""
+        held, names = replace(self.held, **fields), self.held_fields.union(fields)
+        return replace(self, held=held, held_fields=names, own=self.own or self.held)
 
     def cost(self, seconds: Sequence[float]) -> float:
         """What the goal minimises, from the times of the prompt and of the output."""

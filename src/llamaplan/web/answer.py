@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import parse_command
-from llamaplan.domain import DoesNotFitError, Measurement, Model, Prediction, Request
+from llamaplan.domain import DoesNotFitError, Measurement, Prediction, Request
 from llamaplan.machine import summary
-from llamaplan.model.catalogue.models import mtp_release
+from llamaplan.planning.draft_files import with_draft_file
 from llamaplan.report.json.page import drawn_json
 from llamaplan.report.json.results import Json
 from llamaplan.store import Store
@@ -46,14 +46,11 @@ def answer(inputs: PageInputs, question: Question) -> Json:
             )
     except DoesNotFitError as error:
         return subject | {"fits": False, "problem": str(error), "prediction": None}
-    layout = resolve(replace(setup, model=_loaded(setup.model, found)), found.settings)
+    drafting, _ = with_draft_file(setup, found.settings)
+    drafting = predictor_for(setup).with_text(drafting, found.settings, workload)
+    layout = resolve(drafting, found.settings)
     drawn = drawn_json(found, layout.placement, _curve(layout, found.request), _runs(setup))
     return subject | {"fits": found.fits, "problem": "", "prediction": drawn}
-
-
-def _loaded(model: Model, found: Prediction) -> Model:
-    """Flags that ask for MTP take the model's MTP release."""
-    return model if found.model.label == model.label else mtp_release(model) or model
 
 
 def _curve(layout: Layout, request: Request) -> Prediction:

@@ -19,7 +19,7 @@ from llamaplan.domain import (
 )
 from llamaplan.machine import change_machine
 from llamaplan.model import download_command, list_quants, with_quant
-from llamaplan.planning import Space, best_plan
+from llamaplan.planning import plan_with_levers
 from llamaplan.planning.advice import machine_warnings
 from llamaplan.planning.findings import findings
 from llamaplan.workflows.plan import plan_prediction
@@ -109,7 +109,8 @@ def _row(
     setup, given = with_companions(replace(setup, machine=machine), read_flags(flags, setup.build))
     info, download = ModelInfo.of(setup.model), tuple(download_command(setup.model) or ())
     try:
-        found = best_plan(Space(task_for(setup, predictor, given.flags, workload, goal)))
+        found = plan_with_levers(task_for(setup, predictor, given.flags, workload, goal))
     except DoesNotFitError as error:
         return ComparisonRow(info, change, None, str(error), download)
+    download = tuple(download_command(found.layout.setup.model) or ())  # it may be the MTP release
     return ComparisonRow(info, change, plan_prediction(found, predictor), "", download)

@@ -65,7 +65,7 @@ def _carried_over(layout: Layout, build: Build) -> tuple[Settings, list[str]]:
             lost.append(f"-rtr ({build.family} repacks by itself)")
         slots = layout.slots if layout.streams > 1 else 1
         settings = replace(settings, slots=slots, flash_attention=layout.flash, repack=None)
-    settings, untranslatable = portable(settings, build)
+    settings, untranslatable = portable(settings, build, source)
     flags = [group[0] for group in flag_groups(settings.extra)]
     unknown = [flag for flag in flags if not accepts(build, flag.partition("=")[0])]
     settings = replace(settings, extra=flags_where(settings.extra, lambda f: f not in unknown))

@@ -8,6 +8,8 @@ from pathlib import Path
 from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, memory_of
+from llamaplan.cost.splits import split_shares
+from llamaplan.dialects.drafting import chooses_drafts
 from llamaplan.dialects.signs import unreadable_types
 from llamaplan.domain import (
     HOST,
@@ -26,8 +28,10 @@ from llamaplan.model.catalogue.models import (
     is_from_catalogue,
     load_from_catalogue,
 )
-from llamaplan.planning import Plan, PlanTask, Space, best_plan, reasons_for
+from llamaplan.planning import Plan, PlanTask, plan_with_levers, reasons_for
 from llamaplan.planning.advice import load_blockers, machine_warnings
+from llamaplan.planning.draft_files import with_draft_file
+from llamaplan.planning.levers.trials import planned
 from llamaplan.planning.planner import anything_fits
 from llamaplan.planning.share import share_cure, share_warnings
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
@@ -84,13 +88,17 @@ def plan_prediction(
     if "--no-mmproj" in prediction.command and "--no-mmproj" not in found.layout.settings.extra:
         why = "or else any projector in the repo would be fetched and loaded too"
         reasons = (Reason("--no-mmproj", why), *reasons)
-    return replace(prediction, reasons=reasons, warnings=warnings)
+    own = found.space.task.own
+    if own and not chooses_drafts(own) and found.layout.setup.side_draft:
+        _, side_file = with_draft_file(found.layout.setup, found.layout.settings)
+        warnings += (side_file,) if side_file else ()
+    return replace(prediction, reasons=reasons, warnings=warnings, levers=found.levers)
 
 
 def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     """Planned again with a wider margin if the engine's dry run needs more than was counted."""
     try:
-        found = best_plan(Space(task))
+        found = plan_with_levers(task)
     except DoesNotFitError as error:
         doubts = "".join(f" {text}" for text in machine_warnings(task.setup.machine))
         raise DoesNotFitError(f"{error}{share_cure(task)}{_smaller_quant(task)}{doubts}") from None
@@ -100,13 +108,14 @@ def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     is_remote = bool(found.layout.settings.rpc_servers)  # planning reaches no other host
     # A dry run that really allocates is worth its time only where a GPU can overflow.
     is_needless = tools_of(setup.build).DRY_RUN_ALLOCATES and not found.layout.placement.sites
+    is_split = split_shares(found.layout) is not None  # a dry run counts those GPUs as one
     can_run = can_dry_run(setup.build) and is_loadable(setup.model, setup.build)
-    if not setup.machine.is_local or not can_run or is_remote or is_needless:
+    if not setup.machine.is_local or not can_run or is_remote or is_needless or is_split:
         return found, []
     try:
         excess_mib = dry_run_excess_mib(found.layout)
         if excess_mib > task.margin_mib / 4:
-            found = best_plan(Space(replace(task, margin_mib=task.margin_mib + excess_mib)))
+            found = plan_with_levers(replace(task, margin_mib=task.margin_mib + excess_mib))
             return found, [
                 f"The engine's dry run needs {excess_mib:.0f} MiB more than predicted, so the "
                 "plan leaves that much more free."
@@ -126,7 +135,7 @@ def dry_run_excess_mib(layout: Layout) -> float:
     # The host's compute buffer is left out: a build with BLAS reports it twice.
     ours, on_host = memory_of(layout.as_bench()).host, theirs[HOST]
     more_mib = on_host.weights_mib + on_host.context_mib - ours.weights_mib - ours.context_mib
-    return max([*excesses, more_mib - memory_of(layout).host.spare_mib, 0.0])
+    return max([*excesses, more_mib - ours.paged_mib - memory_of(layout).host.spare_mib, 0.0])
 
 
 def _smaller_quant(task: PlanTask) -> str:
@@ -156,9 +165,7 @@ def _remote_notes(found: Plan) -> list[str]:
     if not found.layout.settings.rpc_servers:
         return ["The extra host does not help: this plan is faster without it."]
     alone = replace(machine, gpus=tuple(gpu for gpu in machine.gpus if not gpu.address))
-    try:
-        without = best_plan(Space(task.on(alone)))
-    except DoesNotFitError:
+    if (without := planned(task.on(alone))) is None:
         return ["The extra host helps: without it, the model does not fit."]
     gain = without.space.cost(without.layout) / found.space.cost(found.layout)
     if gain < 1.01:

@@ -6,6 +6,7 @@ from pathlib import Path, PureWindowsPath
 from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import Command, flag_groups, parse_command
 from llamaplan.dialects.drafting import DRAFTING_FLAGS
+from llamaplan.dialects.expert_cache import EXPERT_CACHE_FLAGS
 from llamaplan.domain import InputError, Machine, Prediction, Request, Settings, Workload
 from llamaplan.model.catalogue.names import entry_or_none, name_and_quant
 from llamaplan.planning.rule_checks import rule_notes
@@ -85,9 +86,10 @@ def _model_in(pasted: Command | None) -> str:
 
 def predict_given(setup: Setup, given: GivenFlags, workload: WorkloadLike) -> Prediction:
     workload = as_workload(workload)
-    layout = resolve(setup, with_workload(given.flags.settings, workload))
+    predictor, settings = predictor_for(setup), with_workload(given.flags.settings, workload)
+    layout = resolve(predictor.with_text(setup, settings, workload), settings)
     prediction = prediction_of(
-        layout, request_for(layout, workload), predictor_for(setup), own_model_words(setup, given)
+        layout, request_for(layout, workload), predictor, own_model_words(setup, given)
     )
     return replace(
         prediction,
@@ -113,6 +115,7 @@ def request_for(layout: Layout, workload: Workload) -> Request:
 
 def _extra_notes(layout: Layout) -> list[str]:
     names = [word.partition("=")[0] for word in layout.settings.extra if word.startswith("-")]
-    names = [name for name in names if not name[1:2].isdigit() and name not in DRAFTING_FLAGS]
+    known = DRAFTING_FLAGS.union(EXPERT_CACHE_FLAGS)
+    names = [name for name in names if not name[1:2].isdigit() and name not in known]
     note = f"Passed through, with no effect on the prediction: {' '.join(names)}."
     return [note] if names else []

@@ -14,6 +14,7 @@ from llamaplan.basics.sizes import short_tokens
 from llamaplan.basics.text import counted
 from llamaplan.cost import Setup, memory_of, resolve
 from llamaplan.dialects import Flags, environment, flag_groups, flag_name, server_flags
+from llamaplan.dialects.binding import binding_words
 from llamaplan.dialects.passthrough import KEY_FLAGS, KEY_VARIABLE
 from llamaplan.domain import (
     CodedWarning,
@@ -28,6 +29,7 @@ from llamaplan.domain import (
 from llamaplan.engine import tool
 from llamaplan.machine import machine_key, machine_keys, summary
 from llamaplan.planning.advice import machine_warnings
+from llamaplan.planning.draft_files import with_draft_file
 from llamaplan.planning.goals import speed_score
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.store import Store, build_key
@@ -78,7 +80,9 @@ def serve(
     extra = _by_flag(basis.settings.extra) | own
     extra |= {"--host": ["--host", host], "--port": ["--port", str(port)]}
     settings = replace(basis.settings, extra=tuple(w for words in extra.values() for w in words))
+    setup, _ = with_draft_file(setup, settings)
     command = (
+        *binding_words(settings),
         *tool(setup.build, "llama-server"),
         *model_words(setup.model, setup.build, settings),
         *server_flags(settings, setup.build),

@@ -1,14 +1,13 @@
 """The predictor's error on reported runs."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-from llamaplan.calibration.cases import Case, case_of
+from llamaplan.calibration.cases import case_of
 from llamaplan.calibration.corpus_fit import cross_validate
 from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
 from llamaplan.calibration.validation import Validation, check
 from llamaplan.cost import shipped
-from llamaplan.domain import CodedWarning, InputError, Warn
+from llamaplan.domain import InputError, Warn
 
 
 def validate(corpus: str | Path | None = None) -> Validation:
@@ -24,13 +23,8 @@ def validate(corpus: str | Path | None = None) -> Validation:
         except InputError as error:
             warnings.append(Warn.REPORT_LEFT_OUT(id=report.id, error=error))
             continue
-        warnings += [*case.warnings, *_left_out_levers(case)]
+        warnings += case.warnings
         setups.append(check(report, case, shipped()))
     if not setups:
         raise InputError(f"No setup in {corpus} can be predicted. {warnings[0]}")
     return Validation(tuple(setups), cross_validated=False, warnings=tuple(warnings))
-
-
-def _left_out_levers(case: Case) -> Iterator[CodedWarning]:
-    if case.layout.drafting.most_tokens:
-        yield Warn.REPORT_WITHOUT_LEVER(id=case.id, lever="its speculation")

@@ -6,7 +6,27 @@ from functools import lru_cache
 from llamaplan.cost.placement.placing import place
 from llamaplan.cost.setup import Layout, Setup
 from llamaplan.cost.table import as_places, table_of
-from llamaplan.domain import Model, Settings
+from llamaplan.domain import DraftFile, Model, Settings
+from llamaplan.model.architectures.layers import is_listed
+
+# What is assumed of a draft whose header is not at hand. The cache is that of 8 heads of 128.
+_SIDE_BLOCKS = {"mtp": 1, "eagle3": 1}
+_MOST_SIDE_BLOCKS, _SIDE_CELL_BYTES = 5, 4096
+
+
+def side_draft_blocks(kind: str) -> int:
+    return _SIDE_BLOCKS.get(kind, _MOST_SIDE_BLOCKS)
+
+
+def side_draft_bytes(
+    layout: Layout, draft: DraftFile, model_compute_bytes: float
+) -> tuple[float, float, float]:
+    """Weights, cache and compute buffer. The last is taken for the model's own, which errs high."""
+    cache_bytes = side_draft_blocks(draft.kind) * _SIDE_CELL_BYTES * layout.placement.context
+    has_none = draft.kind == "mtp" and is_listed(
+        layout.setup.model.architecture, "mtp_shares_cache"
+    )
+    return draft.size_bytes, 0 if has_none else cache_bytes, model_compute_bytes
 
 
 def draft_layout(layout: Layout) -> Layout | None:

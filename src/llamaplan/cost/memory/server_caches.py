@@ -23,6 +23,11 @@ def checkpoints_mib(layout: Layout, count: int) -> float:
     return count * layout.slots * layout.checkpoint_bytes / MIB
 
 
+def reserved_mib(layout: Layout) -> float:
+    """RAM that a plan must leave beside the model."""
+    return checkpoints_mib(layout, min(layout.checkpoints, LEAST_CHECKPOINTS))
+
+
 def parked_mib(layout: Layout, tokens: int, checkpoints: int) -> float:
     """One conversation in the prompt cache, which takes its checkpoints along."""
     state_bytes = layout.by_block(lambda cache: cache.parked_bytes(tokens)).sum()

@@ -6,12 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llamaplan.basics.sizes import MIB
-from llamaplan.cost.caches import CompressedCache, caches_of
+from llamaplan.cost.caches import CompressedCache, caches_of, has_latent_cache
 from llamaplan.cost.memory import room
 from llamaplan.cost.memory.compute import compute_bytes
-from llamaplan.cost.memory.drafts import draft_layout, mtp_layout
+from llamaplan.cost.memory.drafts import draft_layout, mtp_layout, side_draft_bytes
+from llamaplan.cost.memory.paging import with_paging
 from llamaplan.cost.memory.server_caches import server_cache_mib
+from llamaplan.cost.residency import expert_cache_bytes
 from llamaplan.cost.setup import Layout
+from llamaplan.cost.splits import split_shares
 from llamaplan.cost.table import Places, as_places, table_of
 from llamaplan.domain import HOST, DeviceMemory
 from llamaplan.model.architectures.layers import is_listed
@@ -59,9 +62,10 @@ def memory_of(layout: Layout) -> MemoryUse:
         )
         for gpu, site in enumerate(placement.sites)
     )
-    ram_mib = room.usable_ram_mib(machine)
+    ram_mib = room.usable_ram_mib(machine) * layout.host.memory_share
     host = row(placement.host, HOST, overhead_mib=room.PROCESS_MIB, capacity_mib=ram_mib)
     gpus, host = _pooled(layout, gpus, host)
+    host = with_paging(layout, host)
     room_mib = max(host.spare_mib - 1, 0)
     return MemoryUse(gpus, replace(host, server_cache_mib=min(server_cache_mib(layout), room_mib)))
 
@@ -84,18 +88,32 @@ def _pooled(
 def _allocated_bytes(layout: Layout) -> NDArray[np.float64]:
     """Rows of weights, context, compute and pool, with a draft's, and a column for each place."""
     sizes = _context_bytes(layout)
-    if not layout.setup.is_bench:
-        sizes[0, layout.placement.output_place] += layout.setup.side_draft_mib * MIB
+    if layout.expert_cache.size_mib:
+        sizes[1] += expert_cache_bytes(layout)
+    if layout.setup.side_draft and not layout.setup.is_bench:
+        place = layout.placement.output_place
+        sizes[:3, place] += side_draft_bytes(layout, layout.setup.side_draft, sizes[2, place])
     if mtp := mtp_layout(layout):
         sizes[1:] += _context_bytes(mtp, room.SCRATCH_MIB)[1:]
         if layout.traits.caches_mtp_block_twice:
             sizes[1] += _cache_bytes(mtp)
+    if shares := split_shares(layout):
+        _share_out(layout, sizes, shares)
     if draft := draft_layout(layout):
         names, own = layout.placement.names, _context_bytes(draft, room.SCRATCH_MIB)
         for place, name in enumerate(draft.placement.names):
             if name in names:  # a device that only the draft uses has no row
                 sizes[:, names.index(name)] += own[:, place]
     return sizes
+
+
+def _share_out(layout: Layout, sizes: NDArray[np.float64], shares: list[float]) -> None:
+    """Every GPU works on every block, so each needs the largest buffers."""
+    gpus = slice(layout.placement.host)
+    sizes[0, gpus] = sizes[0, gpus].sum() * np.array(shares)
+    is_mirrored = has_latent_cache(layout.setup.model)  # it has no heads to share out
+    sizes[1, gpus] = sizes[1, gpus].sum() * (1 if is_mirrored else np.array(shares))
+    sizes[2:, gpus] = sizes[2:, gpus].max(axis=1, keepdims=True)
 
 
 def _context_bytes(layout: Layout, scratch_mib: float = 0) -> NDArray[np.float64]:

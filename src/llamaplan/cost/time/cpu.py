@@ -6,6 +6,8 @@ from math import inf
 
 from llamaplan.cost.caches import RecurrentState
 from llamaplan.cost.constants import Rates, slower_of, type_factor_name, without_overlap
+from llamaplan.cost.repacking import is_repacked, lacks_vector_code
+from llamaplan.cost.residency import is_mapped
 from llamaplan.cost.setup import Layout
 from llamaplan.cost.time.step import Load
 from llamaplan.cost.time.work import Attention, DeviceWork, Matrices
@@ -15,37 +17,17 @@ _USUAL_THREADS, _USUAL_GHZ, _USUAL_HEAD_LENGTH = 16, 4.0, 128
 _EFFICIENCY_CORE = 0.45  # of a fast core: half the vector width at a lower clock
 _SECOND_THREAD = 0.1  # of a core, for arithmetic
 _DOT_ISAS = ("avx_vnni", "avx512_vnni", "amx", "i8mm")
-_VECTOR_FEATURES = {"AVX2", "AVX512", "NEON", "SVE", "RISCV_V", "VSX", "VXE", "LASX"}
 _CODEBOOK = re.compile(r"iq[123]_(xxs|xs|s|m)(_r4)?|iq\d_kt")
 _SIMPLE = re.compile(r"q[458]_[01]|f32")
 _TILED_WHEN_DENSE = ("q8_0", "q4_0", "q5_0", "iq4_nl", *FLOAT_TYPES)  # by llamafile's kernels
-_REPACKED_BY_DEFAULT = ("q4_0", "q4_K", "iq4_nl", "mxfp4")
 # A build without this CPU's vector instructions against a native one, as measured with
 # conda-forge's b9222 on Zen 3: on Q8_0, and on Q4_K_M.
 _SCALAR_SLOWDOWN_SIMPLE, _SCALAR_SLOWDOWN_OTHER = 1 / 0.45, 1 / 0.1
 
 
-def lacks_vector_code(features: tuple[str, ...] | None) -> bool:
-    return features is not None and not _VECTOR_FEATURES.intersection(features)
-
-
 @lru_cache(maxsize=256)
 def _type_traits(type_name: str) -> tuple[bool, bool]:
     return bool(_CODEBOOK.fullmatch(type_name)), bool(_SIMPLE.fullmatch(type_name))
-
-
-def is_repacked(layout: Layout, type_name: str) -> bool:
-    """Held in a layout for the CPU's tiled kernels, which no GPU kernel reads."""
-    settings = layout.settings
-    if not layout.traits.repacks_by_default:
-        return bool(settings.repack) and type_name not in FLOAT_TYPES
-    has_gpu = any(not site.device.address for site in layout.placement.sites)
-    return (
-        type_name in _REPACKED_BY_DEFAULT
-        and settings.repack is not False
-        and not (has_gpu and settings.pinned_host)
-        and not lacks_vector_code(layout.setup.build.cpu_features)
-    )
 
 
 class CpuTime:
@@ -56,9 +38,7 @@ class CpuTime:
         # Many cores on one mesh (Xeon, Arm servers) are each far from memory.
         self.is_mesh = cpu.fabric_gbs is None and ram.channels > 2 * cpu.sockets
         self.latency: float = (_USUAL_GHZ / cpu.clock_ghz) ** rates["cpu_clock_power"]
-        numa = layout.settings.numa
-        self.sockets = 1 if numa == "isolate" else cpu.sockets
-        cores = max(cpu.cores * self.sockets // cpu.sockets, 1)
+        self.sockets, cores = cpu.sockets, cpu.cores
         fast = min(threads, max(cpu.performance_cores, 1), cores)
         busy_cores = fast + _EFFICIENCY_CORE * (min(threads, cores) - fast)
         doubled = min(max(threads - cores, 0) / cores, 1)
@@ -76,8 +56,8 @@ class CpuTime:
         self.row_hz = self.dot_hz if cpu.isa == "i8mm" else self.plain_hz * narrow
         core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
         self.cores_byte_s = self.starved / (busy_cores * core_gbs * 1e9)
-        memory_byte_s = self._memory_byte_s(cpu, ram) * self.starved
-        self.byte_s = slower_of(memory_byte_s, self.cores_byte_s)
+        self.memory_byte_s = self._memory_byte_s(cpu, ram) * self.starved
+        self.byte_s = slower_of(self.memory_byte_s, self.cores_byte_s)
 
     def _memory_byte_s(self, cpu: Cpu, ram: Ram) -> float:
         rates = self.rates
@@ -87,9 +67,19 @@ class CpuTime:
             memory_s = slower_of(
                 1 / (ram.bandwidth_gbs * rates["ram_read"]), 1 / (cpu.fabric_gbs or inf)
             )
-        # The bandwidth is that of all sockets; an isolated run has one socket's.
-        memory_s = memory_s * (1 / rates["sockets_read"] if self.sockets > 1 else cpu.sockets)
-        return memory_s / 1e9
+        return memory_s / (rates["sockets_read"] if self.sockets > 1 else 1) / 1e9
+
+    def _weight_byte_s(self, matrices: Matrices) -> float:
+        """On several sockets, a page is quick only for the threads of the one that it lies on."""
+        if self.sockets == 1:
+            return self.byte_s
+        layout, rates = self.layout, self.rates
+        share = rates["sockets_expert_read"] if matrices.is_expert else 1.0
+        # Pages stay where they are first touched. A loader that copies them touches them all.
+        is_copied = not is_mapped(layout) or is_repacked(layout, matrices.type_name)
+        if layout.settings.numa is None or (layout.settings.numa == "distribute" and is_copied):
+            share = share * rates["sockets_unplaced"]
+        return slower_of(self.memory_byte_s / share, self.cores_byte_s)
 
     def _type_cost(self, type_name: str, test: Test) -> float:
         is_codebook, is_simple = _type_traits(type_name)
@@ -103,7 +93,7 @@ class CpuTime:
     def matrices_s(self, matrices: Matrices, load: Load) -> tuple[float, float]:
         """The time to read them, and the time to multiply them; the two overlap."""
         size_bytes, weights = matrices.size_bytes * load.touched, matrices.weights * load.touched
-        read_s = size_bytes * self.byte_s
+        read_s = size_bytes * self._weight_byte_s(matrices)
         if self._is_tiled(matrices):
             return read_s, weights * self._tiled_cycles(matrices.type_name, load) / self.dot_hz
         # A few rows are fetched for their first token. Their other tokens find them in the cache,

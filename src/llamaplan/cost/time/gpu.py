@@ -1,5 +1,7 @@
 """Time on a GPU."""
 
+import re
+
 from llamaplan.cost.caches import RecurrentState
 from llamaplan.cost.constants import Rates, slower_of
 from llamaplan.cost.setup import Layout
@@ -9,6 +11,7 @@ from llamaplan.domain import FLOAT_TYPES, Device
 
 _USUAL_GPU_GHZ, _USUAL_HOST_GHZ = 2.0, 4.0
 _VECTOR_KERNEL_TOKENS = 4  # up to here each token reads its experts anew, shared or not
+_SIMPLE = re.compile(r"q\d_[01]|mxfp4|iq4_nl")
 
 
 class GpuTime:
@@ -110,7 +113,14 @@ class GpuTime:
         if further and matrices.is_expert:
             each = expert_share(self.layout) * min(load.step_tokens, _VECTOR_KERNEL_TOKENS)
             read = (read + each + abs(read - each)) / 2  # the larger, of arrays too
+        elif further and self._reads_for_each_token(matrices, load):
+            read = read * load.step_tokens
         return matrices.size_bytes * read * self.byte_s, flops / self.matrix_flops
+
+    def _reads_for_each_token(self, matrices: Matrices, load: Load) -> bool:
+        """Metal has tiles above 8 tokens. Below, K and I quants are unpacked for each."""
+        is_simple = matrices.type_name in FLOAT_TYPES or _SIMPLE.fullmatch(matrices.type_name)
+        return self.device.backend == "Metal" and load.step_tokens <= 8 and not is_simple
 
     def upload_byte_s(self, pinned: bool) -> float:
         if self.device.unified:

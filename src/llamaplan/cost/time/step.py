@@ -40,7 +40,11 @@ class Loads:
         self.of_dense = Load(step.tokens, 1.0, step.tokens)
         self.of_experts = routed(step.tokens)
         self._of_last_dense = Load(step.outputs, 1.0, step.outputs)
-        self._of_last_experts = routed(step.outputs)
+        self._of_last_experts = routed(step.outputs or 1)
+        self._has_outputs = step.outputs > 0
+
+    def reached(self, all_matrices: list[Matrices]) -> list[Matrices]:
+        return [m for m in all_matrices if self._has_outputs or not m.is_for_outputs]
 
     def of(self, matrices: Matrices) -> Load:
         if matrices.is_for_outputs:

@@ -1,11 +1,12 @@
 """The work of a layout, counted exactly. No rate enters here."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from llamaplan.cost.caches import Cache
 from llamaplan.cost.setup import Layout
+from llamaplan.cost.splits import split_shares
 from llamaplan.cost.table import Use, as_places, table_of
 
 
@@ -23,7 +24,7 @@ class Matrices:
 @dataclass(slots=True)
 class Attention:
     cache: Cache
-    count: int  # of blocks
+    count: float  # of blocks, or of their parts
 
 
 @dataclass(slots=True)
@@ -33,6 +34,7 @@ class DeviceWork:
     mixer_layers: float = 0.0  # blocks whose attention or recurrent weights are here
     ffn_layers: float = 0.0
     entries: int = 0  # times that a token's path arrives here from another device
+    reductions: float = 0.0  # times that the GPUs of a split sum their parts
 
 
 def work_of(layout: Layout) -> list[DeviceWork]:
@@ -71,7 +73,36 @@ def work_of(layout: Layout) -> list[DeviceWork]:
     _add_attention(layout, work)
     if layout.setup.model.repeats:
         _add_trips_to_caches(layout, work)
-    return work
+    shares = split_shares(layout)
+    return _on_slowest_gpu(layout, work, shares) if shares else work
+
+
+def _on_slowest_gpu(
+    layout: Layout, work: list[DeviceWork], shares: list[float]
+) -> list[DeviceWork]:
+    """The GPUs of a split work at once, so only the one that takes longest counts.
+
+    Beside experts on the host, no report shows a gain but in attention.
+    """
+    *gpus, host = work
+    sites = layout.placement.sites
+    slowest = max(layout.placement.gpus, key=lambda g: shares[g] / sites[g].device.bandwidth_gbs)
+    share = shares[slowest]
+    part = 1.0 if any(matrices.is_expert for matrices in host.matrices) else share
+    mixer_layers = sum(gpu.mixer_layers for gpu in gpus)
+    own = DeviceWork(
+        [
+            replace(m, size_bytes=m.size_bytes * part, weights=m.weights * part)
+            for gpu in gpus
+            for m in gpu.matrices
+        ],
+        [Attention(a.cache, a.count * share) for gpu in gpus for a in gpu.attention],
+        mixer_layers,
+        sum(gpu.ffn_layers for gpu in gpus),
+        entries=host.entries + 1,
+        reductions=2 * mixer_layers,
+    )
+    return [*(own if gpu == slowest else DeviceWork() for gpu in layout.placement.gpus), host]
 
 
 def _add_attention(layout: Layout, work: list[DeviceWork]) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
-from llamaplan.domain import Cpu, Device, InputError, Machine, Ram, Shell, System
+from llamaplan.domain import Cpu, Device, Disk, InputError, Machine, Ram, Shell, System
 from llamaplan.machine.text.phrase import check_device_count
 
 WHOLE = ""  # in `assumed`: the whole part is a guess
@@ -47,6 +47,7 @@ class Parts:
     os: System | None = None
     shell: Shell | None = None
     ram_margin_mib: float | None = None
+    disk: Disk | None = None
 
     def with_gpus(self, gpus: tuple[Part[Device], ...]) -> Self:
         """In place of all that the engine and the driver said of the old ones."""
@@ -84,6 +85,7 @@ def assemble(parts: Parts, *, name: str = "", is_local: bool = False) -> Machine
         os=parts.os,
         shell=parts.shell,
         ram_margin_mib=parts.ram_margin_mib,
+        disk=parts.disk,
     )
     check_system(machine)
     return machine
@@ -125,6 +127,7 @@ def take_apart(machine: Machine) -> Parts:
         os=machine.os,
         shell=machine.shell,
         ram_margin_mib=machine.ram_margin_mib,
+        disk=machine.disk,
     )
 
 

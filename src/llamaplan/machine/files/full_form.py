@@ -7,7 +7,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from llamaplan.basics.text import printable
-from llamaplan.domain import Cpu, Device, InputError, Machine, Ram
+from llamaplan.domain import Cpu, Device, Disk, InputError, Machine, Ram
 from llamaplan.machine.assembly.parts import check_system
 from llamaplan.machine.text.phrase import LIMITS, check_device_count
 from llamaplan.machine.text.remote import is_address
@@ -29,13 +29,14 @@ _RANGES = {
     **dict.fromkeys(("used_mib", "carved_mib", "ram_margin_mib"), (0, LIMITS["GiB"][1] * 1024)),
     "link_latency_us": (0, LIMITS["ms"][1] * 1000),
     **dict.fromkeys(("fabric_gbs", "bandwidth_gbs", "measured_gbs", "link_gbs"), _RATE),
-    "matrix_tflops": _RATE,
+    **dict.fromkeys(("matrix_tflops", "read_gbs"), _RATE),
 }
-_TABLES: dict[str, type[Cpu | Ram | Device]] = {
+_TABLES: dict[str, type[Cpu | Ram | Device | Disk]] = {
     "cpu": Cpu,
     "ram": Ram,
     "gpus": Device,
     "remote_cpu": Cpu,
+    "disk": Disk,
 }
 # A file can be carried to another machine, so it never says that it is this one.
 _TOP_KEYS = [field.name for field in fields(Machine) if field.name != "is_local"]

@@ -13,7 +13,7 @@ from llamaplan.machine.text.describe import describe_machine
 
 FILE_VERSION = 1
 MAX_FILE_BYTES = 2**20
-_SHORT_KEYS = ("name", "cpu", "ram", "gpus", "cores", "rpc", "os", "shell", "ram_margin")
+_SHORT_KEYS = ("name", "cpu", "ram", "gpus", "cores", "rpc", "os", "shell", "ram_margin", "disk")
 
 
 def saved_machines() -> list[str]:
@@ -134,6 +134,7 @@ def _from_short_form(table: dict[str, Any]) -> Machine:
         os=_text(table, "os"),
         shell=_text(table, "shell"),
         ram_margin=_text(table, "ram_margin"),
+        disk=_text(table, "disk"),
     )
     return replace(machine, name=printable(_text(table, "name") or ""))
 

@@ -8,13 +8,14 @@ from llamaplan.machine.assembly import swaps
 from llamaplan.machine.assembly.parts import Parts, assemble, take_apart
 from llamaplan.machine.links import parse_slot
 from llamaplan.machine.text.cpus import parse_cpu
+from llamaplan.machine.text.disk import parse_disk
 from llamaplan.machine.text.gpus import parse_gpus
 from llamaplan.machine.text.phrase import Phrase, within_limits
 from llamaplan.machine.text.ram import parse_ram
 from llamaplan.machine.text.remote import parse_remotes
 from llamaplan.machine.text.system import parse_system
 
-_KEY = r"gpus? ?\+|rpc ?\+|gpus?|ram|cpu|cores|pcie|rpc|os"
+_KEY = r"gpus? ?\+|rpc ?\+|gpus?|ram|cpu|cores|pcie|rpc|os|disk"
 _CHANGE = re.compile(rf"({_KEY}) ?= ?([^\s=][^=]*)", re.IGNORECASE)
 _BETWEEN = re.compile(
     rf";|(?<![;,\s]),? *(?:and |with )?(?=\b(?:{_KEY}) ?=)(?<=[ ,])", re.IGNORECASE
@@ -30,7 +31,7 @@ def change_machine(machine: Machine, change: str) -> Machine:
         if not found:
             raise InputError(
                 f"'{step.strip()}' is not a change. Write gpu=, gpu+=, ram=, cpu=, cores=, pcie=, "
-                "os=, rpc= or rpc+= and a value, as in 'gpu+=RTX 3060; ram=DDR5-6000'."
+                "os=, disk=, rpc= or rpc+= and a value, as in 'gpu+=RTX 3060; ram=DDR5-6000'."
             )
         key = found[1].lower().replace(" ", "").replace("gpus", "gpu")
         parts, said[key] = _changed(parts, key, found[2]), found[2]
@@ -50,6 +51,8 @@ def _changed(parts: Parts, key: str, value: str) -> Parts:
         return swaps.swap_cpu(parts, parse_cpu(value))
     if key == "os":
         return swaps.swap_system(parts, parse_system(value))
+    if key == "disk":
+        return replace(parts, disk=parse_disk(value))
     if key == "pcie":
         return swaps.swap_slots(parts, parse_slot(value))
     if not re.fullmatch(r"-?\d+", value):

@@ -9,6 +9,7 @@ from llamaplan.machine.assembly import swaps
 from llamaplan.machine.assembly.host import build_host
 from llamaplan.machine.assembly.parts import Parts, assemble, take_apart
 from llamaplan.machine.text.cpus import CpuSpec, parse_cpu
+from llamaplan.machine.text.disk import parse_disk
 from llamaplan.machine.text.gpus import GpuSpec, parse_gpus, says_no_gpu
 from llamaplan.machine.text.phrase import within_limits
 from llamaplan.machine.text.ram import RamSpec, parse_ram
@@ -27,6 +28,7 @@ def describe_machine(
     os: str | None = None,
     shell: str | None = None,
     ram_margin: str | None = None,
+    disk: str | None = None,
 ) -> Machine:
     """With a `base`, only the parts given change. Without one, the rest are stated defaults."""
     gpus, rpc = one_or_many(gpus or ()), one_or_many(rpc or ())
@@ -47,6 +49,8 @@ def describe_machine(
         parts = replace(parts, shell=parse_shell(shell))
     if ram_margin is not None:
         parts = replace(parts, ram_margin_mib=parse_margin_mib(str(ram_margin)))
+    if disk is not None:
+        parts = replace(parts, disk=parse_disk(disk))
     if base is None:
         return assemble(parts)
     same_hardware = cpu is None and ram is None and (not gpus or says_no_gpu(gpus))

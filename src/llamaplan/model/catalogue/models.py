@@ -51,9 +51,21 @@ def is_from_catalogue(model: Model) -> bool:
 
 def mtp_release(model: Model) -> Model | None:
     """For a model named from the catalogue, the same quant of its release with an MTP block."""
+    release = _release_entry(model)
+    if release is None or not match_quant(model.quant, _quants(release)):
+        return None
+    return _loaded(release, model.quant)
+
+
+def reported_with_mtp(model: Model) -> Model:
+    """A report's own file, with the block that the model's MTP release has."""
+    release = _release_entry(model)
+    return with_mtp_block(model, release.parent.plan) if release and release.parent else model
+
+
+def _release_entry(model: Model) -> CatalogueEntry | None:
     entries = all_entries() if is_from_catalogue(model) else ()
-    release = next((e for e in entries if e.name == model.name + MTP_SUFFIX), None)
-    return _loaded(release, model.quant) if release else None
+    return next((entry for entry in entries if entry.name == model.name + MTP_SUFFIX), None)
 
 
 def catalogue_quants(name: str) -> list[str]:

@@ -68,7 +68,9 @@ def point_json(point: Point) -> Json:
         "sd": point.sd_tps,
         "sd_tps": point.sd_tps,
         "samples": point.samples_tps,
-        "evidence": "measured",
+        "step_tokens": point.step_tokens,
+        "acceptance": point.acceptance,
+        "evidence": "rehearsed" if point.is_yield_predicted else "measured",
     }
 
 
@@ -113,6 +115,7 @@ def _prediction(result: Prediction) -> Json:
         "bottleneck": result.bottleneck,
         "time_shares": [asdict(share) for share in result.time_shares],
         "reasons": [asdict(reason) for reason in result.reasons],
+        "levers": [asdict(lever) for lever in result.levers],
         "blocks": [asdict(block) for block in result.blocks],
         "remote_commands": [asdict(remote) for remote in result.remote_commands],
         "workload": asdict(result.request),

@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
-from llamaplan.domain import Build, Comparison, ComparisonRow, Family
+from llamaplan.domain import Build, Comparison, ComparisonRow, Family, LeverSide
 from llamaplan.domain.warnings import beside_verdict
 from llamaplan.machine import summary
 from llamaplan.planning.goals import goal_score
@@ -49,10 +49,36 @@ def comparison_view(result: Comparison) -> RenderableType:
         *([BLANK] if result.findings or beside_verdict(result.warnings)[0] else []),
         table((title, "GiB", "bits", "pp t/s", "tg t/s", last), rows),
         *(indented(line(text, "dim")) for text in footnotes),
+        _levers(result, one_name),
         bullets("Did not fit", [row.problem for row in result.rows if row.problem][:1]),
         _download(result),
         other_warnings(result.warnings),
     )
+
+
+def _levers(result: Comparison, one_name: bool) -> RenderableType:
+    rows = []
+    for row in result.rows:
+        label = f"  {row.change}" if row.change else _name(row, one_name)
+        for lever in row.plan.levers if row.plan else ():
+            if lever.on:
+                state = "on" if lever.is_on else "off"
+                rows.append((label, lever.name, state, *_side(lever.off), *_side(lever.on)))
+                label = ""
+    headings = ("", "lever", "plan", "off: pp", "tg", "on: pp", "tg")
+    return (
+        section("Levers, each on top of those above (predicted t/s)", table(headings, rows, left=3))
+        if rows
+        else Group()
+    )
+
+
+def _side(side: LeverSide | None) -> tuple[str, str]:
+    return (speed(side.pp_tps), speed(side.tg_tps)) if side else ("-", "-")
+
+
+def _name(row: ComparisonRow, one_name: bool) -> str:
+    return row.model.label.rpartition(":")[2] if one_name else row.model.label
 
 
 def _unusual_family(row: ComparisonRow) -> Family | None:
@@ -61,10 +87,9 @@ def _unusual_family(row: ComparisonRow) -> Family | None:
 
 def _cells(row: ComparisonRow, one_name: bool, last: str) -> tuple[str, ...]:
     model, plan = row.model, row.plan
-    name = model.label.rpartition(":")[2] if one_name else model.label
     marks = ("*" if model.type_source == "guessed" else "") + ("+" if _unusual_family(row) else "")
     head: tuple[str, ...] = (
-        name + marks,
+        _name(row, one_name) + marks,
         f"{model.size_bytes / GIB:.1f}",
         f"{model.bits_per_weight:.2f}",
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from llamaplan.cost import Layout
 from llamaplan.dialects import server_flags, traits_of
+from llamaplan.dialects.binding import NUMACTL, binding_words
 from llamaplan.dialects.traits import accepts
 from llamaplan.domain import Build, CodedWarning, Model, RemoteCommand, Settings, Warn
 from llamaplan.engine import tool_in
@@ -15,7 +16,12 @@ from llamaplan.model import download_command
 def server_command(layout: Layout, own_words: tuple[str, ...] | None = None) -> tuple[str, ...]:
     setup, settings = layout.setup, layout.settings
     words = model_words(setup.model, setup.build, settings, own_words)
-    return *_server(setup.build), *words, *server_flags(settings, setup.build)
+    return (
+        *binding_words(settings),
+        *_server(setup.build),
+        *words,
+        *server_flags(settings, setup.build),
+    )
 
 
 def model_words(
@@ -57,6 +63,11 @@ def missing_file_warnings(model: Model, build: Build) -> list[CodedWarning]:
     if command := download_command(model):
         step = f"Download {model.hf_ref} with `{shlex.join(command)}`"
     return [Warn.FILE_NEEDED(step=step, name=name)]
+
+
+def launcher_warnings(layout: Layout) -> list[CodedWarning]:
+    is_needed = layout.settings.bound_nodes and layout.setup.machine.is_local
+    return [Warn.NUMACTL_MISSING()] if is_needed and not shutil.which(NUMACTL) else []
 
 
 def remote_commands(layout: Layout) -> tuple[RemoteCommand, ...]:

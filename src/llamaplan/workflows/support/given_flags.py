@@ -11,7 +11,7 @@ from llamaplan.dialects import Flags, parse_command, parse_flags, portable, spli
 from llamaplan.dialects.drafting import drafting_of
 from llamaplan.domain import Build, CodedWarning, InputError, Warn
 from llamaplan.model import load_model
-from llamaplan.workflows.support.mtp import with_mtp
+from llamaplan.planning.draft_files import with_draft_file
 
 FlagsLike = Sequence[str] | str
 _ASSUMED_PROJECTOR_MIB = 900.0
@@ -52,8 +52,8 @@ def _for_build(flags: Flags, build: Build, warnings: list[CodedWarning]) -> Give
 
 
 def as_given(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFlags]:
-    """For the flags' tool, and with what holds the model's MTP where they ask for it."""
-    setup, warning = with_mtp(replace(setup, is_bench=given.is_bench), given.flags.settings)
+    """For the flags' tool, and with the published draft that they ask for."""
+    setup, warning = with_draft_file(replace(setup, is_bench=given.is_bench), given.flags.settings)
     return setup, replace(given, warnings=(*given.warnings, warning)) if warning else given
 
 
@@ -71,9 +71,9 @@ def with_companions(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFlags]
         setup = replace(setup, projector_mib=projector_mib)
     if draft := Path(settings.draft_model) if settings.draft_model else draft_repo:
         try:
-            setup = replace(setup, draft=load_model(draft))
+            setup = replace(setup, draft=load_model(draft), side_draft=None)
         except InputError as error:
-            warnings.append(Warn.DRAFT_NOT_COUNTED(error=error))
+            warnings += [] if setup.side_draft else [Warn.DRAFT_NOT_COUNTED(error=error)]
     return setup, replace(given, warnings=tuple(warnings))
 
 

@@ -1,5 +1,6 @@
 """The user's wishes, checked and settled into a planner's task."""
 
+import shutil
 from dataclasses import replace
 
 from llamaplan.basics.sizes import short_tokens
@@ -7,12 +8,13 @@ from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup
 from llamaplan.cost.placement.sites import sites_for
 from llamaplan.dialects import Flags
+from llamaplan.dialects.binding import NUMACTL
 from llamaplan.domain import Goal, InputError, Request, Settings, Workload
 from llamaplan.domain.tokens import MAX_TOKENS
 from llamaplan.planning import PlanTask, largest_context
+from llamaplan.planning.draft_files import without_lacking_mtp
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.workflows.support.arguments import WorkloadLike, as_workload
-from llamaplan.workflows.support.mtp import without_lacking_mtp
 
 DEFAULT_CONTEXT = 32768
 CACHE_TYPES = ("f16", "q8_0", "q4_0")  # the pairs that every GPU build has kernels for
@@ -50,11 +52,23 @@ def task_for(
     context = _context(setup, held, workload, goal)
     request, cache_types = _request(workload, held, context), _cache_types(setup, lowest_kv)
     task = PlanTask(
-        setup, request, predictor.rates, goal, held, flags.given, cache_types, margin_mib, wider_mib
+        predictor.with_text(setup, held, workload),
+        request,
+        predictor.rates,
+        goal,
+        held,
+        flags.given,
+        cache_types,
+        margin_mib,
+        wider_mib,
+        speculates=workload.speculate == "auto",
+        names_file=flags.model is not None,
+        has_numactl=not setup.machine.is_local or shutil.which(NUMACTL) is not None,
     )
     if goal != "context":
         return task
-    context = largest_context(task, context) or 256
+    least = min(DEFAULT_CONTEXT, context) if setup.machine.disk else 256  # paging makes room
+    context = largest_context(task, context) or least
     # Whoever wants a long context means to fill it.
     deep = replace(workload, depths=workload.depths or (0, _each(workload, held, context) // 2))
     return replace(task, request=_request(deep, held, context))

@@ -23,7 +23,9 @@ from llamaplan.domain import (
 )
 from llamaplan.planning import warnings_for
 from llamaplan.planning.bottleneck import bottleneck, time_shares
+from llamaplan.planning.levers.advice import lever_notes
 from llamaplan.workflows.support.commands import (
+    launcher_warnings,
     missing_file_warnings,
     remote_commands,
     server_command,
@@ -72,10 +74,12 @@ def prediction_of(
             *warnings_for(timing, memory, request),
             *setup.model.warnings,
             *predictor.warnings,
+            *launcher_warnings(layout),
             *([] if model_words else missing_file_warnings(setup.model, setup.build)),
         ),
         notes=(
             *calibration_notes(predictor, setup.build),
+            *lever_notes(timing, request),
             *_notes(layout, request),
             *setup.machine.notes,
         ),

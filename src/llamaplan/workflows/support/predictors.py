@@ -1,12 +1,14 @@
 """The predictor for a machine and build, from all that the store holds on them."""
 
 import logging
+from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from statistics import mean
 
 from llamaplan.basics.text import counted
-from llamaplan.calibration.local import Predictor, calibrated
+from llamaplan.calibration.local import Drafter, Predictor, calibrated
 from llamaplan.cost import Setup, resolve
 from llamaplan.domain import Build, InputError, Machine
 from llamaplan.machine.identity import keyed_gpus
@@ -26,20 +28,28 @@ def predictor_for(setup: Setup) -> Predictor:
 def _fitted(path: Path, machine: Machine, build: Build, ids: tuple[str, ...]) -> Predictor:
     """`ids` only keys the cache."""
     store, runs = Store(path), []
+    measured: dict[Drafter, list[float]] = defaultdict(list)
     for measurement, model in store.measurements(machine, build, MAX_CALIBRATION_RUNS):
         # Today's figures for the parts, with the memory that was free then, which --fit went by.
         pairs = zip(keyed_gpus(machine), keyed_gpus(measurement.machine), strict=True)
         used_mib = {gpu: old.used_mib for gpu, old in pairs}
         gpus = (replace(gpu, used_mib=used_mib.get(gpu, gpu.used_mib)) for gpu in machine.gpus)
-        then = replace(machine, gpus=tuple(gpus))
+        then = replace(machine, gpus=tuple(gpus), disk=measurement.machine.disk)
         try:
             layout = resolve(Setup(model, then, build), measurement.settings)
         except InputError:  # its flags name a device that the description lacks
             continue
-        if measurement.run.points:
-            runs.append((layout, measurement.run.points))
+        run, kind = measurement.run, layout.drafting.kind
+        if not (run.in_server and layout.drafting.most_tokens):
+            # Its time is a plain run's, whatever drafts its flags name.
+            runs += (
+                [(layout if run.in_server else layout.as_bench(), run.points)] if run.points else []
+            )
+        elif kind and (chances := [p.acceptance for p in run.points if p.acceptance is not None]):
+            measured[model.size_bytes, layout.settings.draft_model, kind] += chances
     _log.info("Calibrating on %d stored runs", len(runs))
-    return replace(calibrated(runs), warnings=store.damage_warnings)
+    acceptances = {drafter: mean(chances) for drafter, chances in measured.items()}
+    return replace(calibrated(runs), acceptances=acceptances, warnings=store.damage_warnings)
 
 
 def calibration_notes(predictor: Predictor, build: Build) -> list[str]:

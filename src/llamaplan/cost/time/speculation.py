@@ -1,0 +1,145 @@
+"""The time of speculation: a step drafts some tokens, and then verifies them all in one pass."""
+
+from functools import cached_property
+from math import floor, inf
+
+from llamaplan.cost.acceptance import Acceptance, Drafted, copied_share, drafted
+from llamaplan.cost.memory.drafts import draft_layout, mtp_layout, side_draft_blocks
+from llamaplan.cost.table import table_of
+from llamaplan.cost.time.parts import GPU_PARTS, TimeParts, add, add_all
+from llamaplan.cost.time.passes import Passes
+from llamaplan.cost.time.step import Step
+from llamaplan.cost.time.work import expert_share
+from llamaplan.dialects.drafting import BLOCK_KINDS
+from llamaplan.domain import Probe
+
+_USUAL_HOST_GHZ = 4.0
+_VECTOR_KERNEL_TOKENS = 8  # CUDA's, for dense weights
+# A GPU waits while a prompt's hidden states go to the host. Public reports: 9% and 15%.
+_PROMPT_SLOWDOWN = 0.1
+
+
+class Speculation:
+    def __init__(self, plain: Passes) -> None:
+        self.plain, self.layout, self.rates = plain, plain.layout, plain.rates
+        self.drafting = self.layout.working_drafts
+        self.acceptance: Acceptance = self.layout.setup.text.acceptance(self.drafting.leading_kind)
+
+    @property
+    def step_tokens(self) -> float:
+        """That a step yields on average."""
+        return 1 / sum(
+            share / step.tokens for share, step, _ in self._steps(self.acceptance.chance)
+        )
+
+    def parts(self, probe: Probe, chance: float | None = None) -> TimeParts:
+        if probe.test == "pp":
+            return self._prompt_parts(probe)
+        depth, parts = probe.depth + probe.tokens / 2, TimeParts()
+        for share, step, is_by_model in self._steps(
+            self.acceptance.chance if chance is None else chance
+        ):
+            one = self._step_parts(step, depth, probe.sequences, is_by_model=is_by_model)
+            add_all(parts, one, probe.tokens * share / step.tokens)
+        return parts
+
+    def _steps(self, chance: float) -> list[tuple[float, Drafted, bool]]:
+        """Each sort of step, with its share of the tokens and whether a model drafts for it."""
+        drafting = self.drafting
+        usual = drafted(chance, drafting.tokens, drafting.least_confidence)
+        if not drafting.ngram:
+            return [(1.0, usual, True)]
+        copying = self.layout.setup.text.assumed("ngram").chance if drafting.kind else chance
+        share = copied_share(copying)
+        looked_up = drafted(copying, drafting.ngram_tokens)
+        return [(1 - share, usual, bool(drafting.kind)), (share, looked_up, False)]
+
+    def _step_parts(
+        self, step: Drafted, depth: float, users: int, *, is_by_model: bool
+    ) -> TimeParts:
+        parts = self._verify_parts(step.drafts, depth, users)
+        has_state = any(layer.state_elements for layer in self.layout.layer_kinds)
+        if has_state and step.drafts > self.layout.rollback_tokens:
+            # It goes back to a checkpoint, and decodes the accepted tokens again.
+            rejects = min(step.drafts + 1 - step.tokens, 1)
+            add_all(parts, self._verify_parts(step.tokens - 1, depth, users), rejects)
+        if is_by_model:
+            add(parts, "drafting", self._drafting_s(step, depth, users))
+        return parts
+
+    def _verify_parts(self, drafts: float, depth: float, users: int) -> TimeParts:
+        """`drafts` is a mean, so the time lies between those of two whole numbers."""
+        parts, fewer = TimeParts(), floor(drafts)
+        for count, weight in ((fewer, fewer + 1 - drafts), (fewer + 1, drafts - fewer)):
+            if weight:
+                add_all(parts, self.plain.step(Step.generating(depth, users, count)), weight)
+        vector_tokens = min(drafts, max(_VECTOR_KERNEL_TOKENS / users - 1, 0)) * users
+        add_all(parts, self._further_token_parts, vector_tokens)
+        return parts
+
+    @cached_property
+    def _further_token_parts(self) -> TimeParts:
+        """Kernels for a few tokens do worse than those for one and those for many suggest."""
+        plain, rates, parts = self.plain, self.rates, TimeParts()
+        for gpu, work in zip(plain.gpus, plain.work, strict=False):
+            weights = sum(m.weights for m in work.matrices if not m.is_expert)
+            if weights and gpu.is_cuda and gpu.device.remote_cpu is None:
+                # They use the shaders' 8-bit dot products, and no matrix units.
+                tops = gpu.device.matrix_tflops * (0.5 if gpu.device.has_matrix_units else 2)
+                add(parts, "gpu_arithmetic", 2 * weights / (tops * 1e12 * rates["draft_cuda_dots"]))
+        host, share = self.layout.placement.host, expert_share(self.layout)
+        if size_bytes := sum(m.size_bytes * share for m in plain.work[host].matrices if m.is_expert):
+            seconds = plain.reading_s(host, size_bytes, blocks=0) * rates["draft_cpu_experts"]
+            add(parts, "cpu_arithmetic", seconds)
+        return parts
+
+    def _drafting_s(self, step: Drafted, depth: float, users: int) -> float:
+        kind, rates = self.drafting.kind, self.rates
+        latency: float = (_USUAL_HOST_GHZ / self.layout.host.cpu.clock_ghz) ** rates[
+            "host_clock_power"
+        ]
+        verified = round(step.drafts) + 1
+        if kind in BLOCK_KINDS:
+            seconds, samples = (
+                self._pass_s(Step.generating(depth, users, self.drafting.tokens)),
+                1.0,
+            )
+        else:
+            seconds, samples = (
+                step.passes * self._pass_s(Step.generating(depth, users)),
+                step.passes,
+            )
+        # The drafter also reads what the model has verified, and needs no logits for that.
+        seconds = seconds + self._pass_s(Step(verified * users, users, 0, depth))
+        host_us = (samples * rates["draft_us"] + rates["draft_step_us"]) * users
+        return seconds + host_us * latency / 1e6
+
+    def _prompt_parts(self, probe: Probe) -> TimeParts:
+        parts = self.plain.parts(probe)
+        if self.drafting.kind not in (None, "draft"):
+            add(parts, "drafting", _PROMPT_SLOWDOWN * sum(parts.get(p, 0.0) for p in GPU_PARTS))
+        if self.drafting.kind and self._drafter:
+            add(parts, "drafting", self._drafter.seconds(probe))
+        return parts
+
+    @cached_property
+    def _drafter(self) -> Passes | None:
+        own = draft_layout(self.layout) or mtp_layout(self.layout)
+        return Passes(own, self.rates) if own else None
+
+    def _pass_s(self, step: Step) -> float:
+        return sum(self._drafter.step(step).values()) if self._drafter else self._side_pass_s(step)
+
+    def _side_pass_s(self, step: Step) -> float:
+        """Of a draft without a header: a few of the model's own blocks, and its output layer."""
+        layout, table = self.layout, table_of(self.layout.setup.model)
+        kind, side = self.drafting.leading_kind, layout.setup.side_draft
+        blocks, last = side_draft_blocks(kind), table.last_block
+        expert_bytes = table.expert_bytes[last]
+        sizes = table.bytes_by_layer(~table.is_input)
+        block_bytes = sizes[last] - expert_bytes * (1 - min(expert_share(layout) * step.tokens, 1))
+        file_bytes = side.size_bytes if side else inf
+        size_bytes = min(blocks * block_bytes, file_bytes) + sizes[-1] * (step.outputs > 0)
+        if kind not in BLOCK_KINDS:  # their files hold an output layer of their own
+            size_bytes = min(size_bytes, file_bytes)
+        return self.plain.reading_s(layout.placement.output_place, float(size_bytes), blocks)

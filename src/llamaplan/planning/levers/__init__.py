@@ -1,0 +1,1 @@
+"""The levers that a plan weighs: a module for each, and weighing.py for their order."""

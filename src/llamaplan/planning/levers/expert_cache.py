@@ -1,0 +1,80 @@
+"""The GPU's cache of experts, against whole blocks of them in the same VRAM."""
+
+from collections.abc import Iterator
+
+from llamaplan.basics.sizes import MIB
+from llamaplan.cost import Layout, Timing, memory_of
+from llamaplan.cost.table import as_places, table_of
+from llamaplan.cost.time.work import expert_share
+from llamaplan.dialects.expert_cache import (
+    ExpertCache,
+    expert_cache_of,
+    has_cpu_share,
+    lists_expert_cache,
+)
+from llamaplan.domain import Lever
+from llamaplan.planning.levers.trials import cost_of, decided, placed_anew, planned, ratios, side_of
+from llamaplan.planning.planner import Plan
+
+_NAME = "expert cache"
+_HURDLE = 1.1  # its time rests on few reports
+_STEP_MIB = 256
+_ROOM_SHARES = (1.0, 0.85)  # several GPUs seldom have their room where the cache would lie
+_CPU_SHARE = 0.95  # the best in the one report that varied it
+
+
+def weighed(plan: Plan) -> Plan:
+    task, layout = plan.space.task, plan.layout
+    build, sites = task.setup.build, layout.placement.sites
+    has_cards = sites and all(site.device.is_card for site in sites)
+    is_held = expert_cache_of(task.held).size_mib or task.held.split_mode != "layer"
+    if is_held or not has_cards or not _expert_mib(layout, on_host=True):
+        return plan
+    is_listed, off = lists_expert_cache(build), side_of(task, layout)
+    if not (is_listed or task.setup.traits.has("expert_cache")):
+        return decided(
+            plan, plan, Lever(_NAME, False, f"{build.label} is not known to have one", off=off)
+        )
+    tasks = {cache: task.holding(extra=task.held.extra + cache.flags) for cache in _caches(plan)}
+    layouts = {cache: placed_anew(plan, own) for cache, own in tasks.items()}
+    best = min(layouts, key=lambda cache: cost_of(task, layouts[cache]), default=None)
+    if best is None or (cached := layouts[best]) is None or not (hits := _hit_share(cached, plan)):
+        return decided(plan, plan, Lever(_NAME, False, "no VRAM is left for one", off=off))
+    wins = cost_of(task, cached) * _HURDLE < cost_of(task, layout)
+    found = planned(tasks[best]) if wins and is_listed else None
+    cached, flags = found.layout if found else cached, " ".join(best.flags)
+    why = f"{ratios(task, cached, layout)} of whole blocks, at {hits:.0%} hits, by public reports"
+    if wins and not found:
+        why = f"if your engine lists the flag, plan with `-- {flags}`: {why}"
+    lever = Lever(
+        _NAME,
+        bool(found),
+        why if wins else f"no clear gain: {why}",
+        flags,
+        side_of(task, cached),
+        off,
+    )
+    return decided(plan, found or plan, lever)
+
+
+def _hit_share(layout: Layout, plan: Plan) -> float:
+    cache = Timing(layout, plan.space.task.rates).plain.cached
+    return 1 - cache.missed(expert_share(layout)) if cache else 0.0
+
+
+def _caches(plan: Plan) -> Iterator[ExpertCache]:
+    """In the room that the plan gives to experts, or leaves free."""
+    task, layout = plan.space.task, plan.layout
+    room_mib = sum(max(row.spare_mib - task.margin_mib, 0) for row in memory_of(layout).gpus)
+    room_mib += 0 if task.holds_placement else _expert_mib(layout, on_host=False)
+    for share in _ROOM_SHARES:
+        if size_mib := int(room_mib * share) // _STEP_MIB * _STEP_MIB:
+            yield ExpertCache(size_mib)
+            if has_cpu_share(task.setup.build):
+                yield ExpertCache(size_mib, _CPU_SHARE)
+
+
+def _expert_mib(layout: Layout, *, on_host: bool) -> float:
+    table, placement = table_of(layout.setup.model), layout.placement
+    is_there = (as_places(placement.tensor_places) == placement.host) == on_host
+    return float(table.size_bytes[table.is_expert & ~table.is_mtp & is_there].sum()) / MIB
