@@ -8,8 +8,12 @@ import numpy as np
 from llamaplan.basics.sizes import GIB
 from llamaplan.cost import Layout, Rates, Timing
 from llamaplan.cost.table import table_of
+from llamaplan.dialects import flag_name, flags_where
+from llamaplan.dialects.draft_spelling import without_drafts
+from llamaplan.dialects.expert_cache import EXPERT_CACHE_FLAGS
 from llamaplan.domain import NOT_LOADED, InputError, Model, Point
 from llamaplan.model import layer_period, slice_model
+from llamaplan.model.stand_ins.slicing import can_slice
 
 _LEAST_VOCABULARY = 512
 _LEAST_BLOCKS = 2  # a prompt skips the last block's experts, so one block would show none
@@ -20,6 +24,8 @@ class Slice:
     whole: Model
     blocks: tuple[int, ...]
     expert_count: int | None = None
+    keeps_mtp: bool = False
+    whole_draft: Model | None = None  # a draft model, of which a like share is taken
 
     @cached_property
     def model(self) -> Model:
@@ -31,24 +37,47 @@ class Slice:
             self.blocks,
             vocab_size=min(vocabulary, self.whole.vocab_size),
             expert_count=self.expert_count,
+            keeps_mtp=self.keeps_mtp,
         )
+
+    @cached_property
+    def draft(self) -> Model | None:
+        if (draft := self.whole_draft) is None:
+            return None
+        period, share = layer_period(draft), len(self.blocks) / self.whole.main_blocks
+        count = min(max(round(draft.main_blocks * share / period), 1) * period, draft.main_blocks)
+        return slice_model(draft, range(count), vocab_size=self.model.vocab_size)
+
+    def with_drafts_of(self, layout: Layout) -> "Slice":
+        kind, draft = layout.working_drafts.kind, layout.setup.draft
+        can_draft = kind == "draft" and draft is not None and can_slice(draft)
+        keeps_mtp = kind == "mtp" and layout.runs_mtp
+        return replace(self, keeps_mtp=keeps_mtp, whole_draft=draft if can_draft else None)
 
     def layout(self, whole: Layout) -> Layout:
         """Each tensor goes where its original is."""
         placement = whole.placement
         place_of = dict(zip(table_of(self.whole).names, placement.tensor_places, strict=False))
-        layers = bytes([*(placement.layer_places[b] for b in self.blocks), placement.output_place])
+        mtp_blocks = range(self.whole.main_blocks, self.whole.block_count) if self.keeps_mtp else ()
+        blocks = (*self.blocks, *mtp_blocks)
+        layers = bytes([*(placement.layer_places[b] for b in blocks), placement.output_place])
         places = []
         for tensor in table_of(self.model).tensors:
             name = tensor.name
             if tensor.block is not None:
-                name = f"blk.{self.blocks[tensor.block]}.{name.split('.', 2)[2]}"
+                name = f"blk.{blocks[tensor.block]}.{name.split('.', 2)[2]}"
             places.append(place_of.get(name, NOT_LOADED))
         if table_of(self.model).is_tied:  # two rows share the embeddings' name
             places[table_of(self.model).names.index("token_embd.weight")] = placement.host
+        settings = (
+            whole.settings if self.keeps_mtp or self.draft else without_drafts(whole.settings)
+        )
+        # A slice's routing is even, so a cache of experts would show nothing of the real one.
+        extra = flags_where(settings.extra, lambda flag: flag_name(flag) not in EXPERT_CACHE_FLAGS)
+        setup = replace(whole.setup, model=self.model, projector_mib=0.0, side_draft=None)
         return Layout(
-            replace(whole.setup, model=self.model, projector_mib=0.0, draft=None),
-            replace(whole.settings, mtp=False),
+            replace(setup, draft=self.draft),
+            replace(settings, extra=extra),
             replace(placement, layer_places=layers, tensor_places=bytes(places)),
         )
 

@@ -34,6 +34,9 @@ class _ExperimentOptions:
         str | None, Parameter(help="The context that --fit leaves room for, for each user.")
     ] = None
     users: Annotated[str, Parameter(help="How many generate at once, such as 1,2,4.")] = "1"
+    acceptance: Annotated[
+        float | None, Parameter(help="Each drafted token's chance, for a stand-in.")
+    ] = None
 
     def stated(self) -> Experiment:
         return Experiment(
@@ -44,6 +47,7 @@ class _ExperimentOptions:
             self.repetitions,
             None if self.ctx is None else parse_tokens(self.ctx),
             parse_users(self.users),
+            self.acceptance,
         )
 
 
@@ -79,6 +83,7 @@ def bench(
         llamaplan bench model.gguf --depth 0,8k,32k -- -ub 2048 --n-cpu-moe 20
         llamaplan bench model.gguf --grid ub=512,2048 --grid fa=on,off
         llamaplan bench model.gguf --users 1,2,4 --depth 8k
+        llamaplan bench model.gguf --grid spec-type=none,draft-mtp --depth 2k
     """
     with progress_on_stderr() as progress:
         result = run_bench(

@@ -275,12 +275,16 @@ class Warn(Enum):
     )
     BENCH_LACKS_FLAGS = "llama-bench has no {flags}: left out."
     MEASURED_IN_SERVER = (
-        "{label} was measured in llama-server, since {cause}. "
-        "It read real text and sampled its answers, which a bench tool does not."
+        "{label} was measured in llama-server, since the bench tool needs more memory than is "
+        "left. It read real text and sampled its answers, which a bench tool does not."
     )
     DRAFTS_ON_STAND_IN = (
         "Random weights accept no drafts. So generation with drafts is the measured time of a "
-        "step, with the {tokens:.1f} tokens that it is predicted to yield.{untimed}"
+        "step, with the {tokens:.1f} tokens that it is predicted to yield."
+    )
+    DRAFTS_NOT_TIMED = (
+        "No stand-in can draft by {kind}. So the speeds are measured without it, and its predicted "
+        "gain is applied."
     )
     MICRO_BATCH_CLAMPED = (
         "-ub {ubatch} is measured as -ub {measured}: a micro-batch is no longer than -b or the "

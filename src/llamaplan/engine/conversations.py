@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from typing import Any
 
 from llamaplan.domain import Probe
@@ -39,9 +40,12 @@ class Conversations:
         batch_tokens: int,
         limit_s: float,
         saves_states: bool,
+        drafts: bool = False,
     ) -> None:
         self._port, self._limit_s, self._batch_tokens = port, limit_s, batch_tokens
         self._saves_states = saves_states  # the server was given --slot-save-path
+        self._drafts = drafts
+        self._answers: dict[Probe, list[Timings]] = defaultdict(list)
         self._saved_tokens: dict[int, int] = {}  # by user
         starts = [len(text) * user // users for user in range(users)]
         self._tokens = [
@@ -55,6 +59,13 @@ class Conversations:
         if not 0 < tps < math.inf:
             raise NoAnswerError(f"the server gave no time for {probe.label}")
         return tps
+
+    def step_tokens(self, probe: Probe) -> float | None:
+        """With drafts: what a step has yielded, over all the answers to this probe."""
+        answers = self._answers[probe]
+        tokens = sum(own["predicted_n"] - 1 for own in answers)
+        steps = tokens - sum(own.get("draft_n_accepted", 0) for own in answers)
+        return tokens / max(steps, 1) if self._drafts and answers else None
 
     def _prompt_tps(self, probe: Probe) -> float:
         users = range(probe.sequences)
@@ -78,11 +89,12 @@ class Conversations:
             is_one_batch = sum(own["prompt_n"] for own in timings) <= self._batch_tokens
             if len(users) > 1 and not is_one_batch:  # so they did not start together
                 raise _misread(probe, timings)
-            if any(own.get("draft_n") for own in timings):
+            if not self._drafts and any(own.get("draft_n") for own in timings):
                 raise NoAnswerError("the server drafted tokens unasked; see its config.ini")
             if all(own["predicted_n"] > probe.tokens for own in timings):
-                steps = sum(own["predicted_n"] - 1 for own in timings)
-                return float(steps * 1000 / sum(own["predicted_ms"] for own in timings))
+                self._answers[probe] += timings
+                tokens = sum(own["predicted_n"] - 1 for own in timings)
+                return float(tokens * 1000 / sum(own["predicted_ms"] for own in timings))
         raise NoAnswerError(f"the server kept ending its answers before {probe.tokens} tokens")
 
     def _fill(self, user: int, length: int, depth: int) -> None:

@@ -10,6 +10,7 @@ from llamaplan.cost import Layout, express, memory_of, resolve
 from llamaplan.cost.placement.resolve import is_placed_by_fit
 from llamaplan.cost.setup import Setup
 from llamaplan.domain import Model, Probe, Run, Settings
+from llamaplan.engine.drafted_runs import as_stand_in_drafts, with_acceptance, with_predicted_yield
 from llamaplan.engine.families import tools_of
 from llamaplan.engine.jobs import EngineJob
 from llamaplan.engine.sample_text import sample_text
@@ -41,6 +42,20 @@ class EngineRunner:
         self._keeps_to_server |= any(needs_server(layout, probes) for layout in layouts)
 
     def measure(
+        self, layout: Layout, probes: Sequence[Probe], repetitions: int, limit_s: float
+    ) -> Run:
+        model = layout.setup.model
+        if not layout.speculates:
+            return self._measure(layout, probes, repetitions, limit_s)
+        if model.path is not None and self.files[model] == model.path.absolute():
+            run = self._measure(layout, probes, repetitions, limit_s)
+            return replace(run, points=tuple(with_acceptance(p, layout) for p in run.points))
+        ran = as_stand_in_drafts(layout, self.files)
+        self._keeps_to_server = True  # even where its drafts cannot run, so that rivals are alike
+        run = self._measure(ran, probes, repetitions, limit_s)
+        return replace(run, points=tuple(with_predicted_yield(p, layout, ran) for p in run.points))
+
+    def _measure(
         self, layout: Layout, probes: Sequence[Probe], repetitions: int, limit_s: float
     ) -> Run:
         settings = express(layout)

@@ -1,4 +1,5 @@
-"""Probes timed in llama-server: for several users, and for plans that no bench tool can load."""
+"""Probes timed in llama-server: for several users, drafts, the expert cache, and plans that no
+bench tool can load."""
 
 import tempfile
 from collections.abc import Sequence
@@ -7,11 +8,14 @@ from statistics import mean
 
 from llamaplan.basics.sizes import round_up
 from llamaplan.cost import Layout, memory_of
-from llamaplan.dialects import flags_where
+from llamaplan.dialects import flag_name, flags_where
+from llamaplan.dialects.drafting import is_drafting_flag
+from llamaplan.dialects.expert_cache import EXPERT_CACHE_FLAGS
 from llamaplan.dialects.render import bench_extras, without_server_settings
 from llamaplan.dialects.traits import accepts
 from llamaplan.domain import DeviceMemory, Point, Probe, Run
 from llamaplan.engine.conversations import Conversations, cells_for
+from llamaplan.engine.drafted_runs import plain_layout
 from llamaplan.engine.exclusive import scratch_folder
 from llamaplan.engine.jobs import EngineJob
 from llamaplan.engine.process import HIDDEN_VARIABLES
@@ -23,9 +27,18 @@ _CELL_STEP = 256
 _WARM_UP_OUTPUT_TOKENS = 2
 
 
+def needs_real_text(layout: Layout) -> bool:
+    return layout.speculates or layout.expert_cache.size_mib > 0
+
+
+def is_timed_in_server(flag: str) -> bool:
+    """Of the flags that llama-bench lacks."""
+    return is_drafting_flag(flag) or flag_name(flag) in EXPERT_CACHE_FLAGS
+
+
 def needs_server(layout: Layout, probes: Sequence[Probe]) -> bool:
-    """A bench tool runs one sequence, and may lack room where the server has it."""
-    if any(probe.sequences > 1 for probe in probes):
+    """A bench tool runs one sequence of random tokens, and may lack room where the server has it."""
+    if needs_real_text(layout) or any(probe.sequences > 1 for probe in probes):
         return True
     return any(row.spare_mib < _LEAST_SPARE_MIB for row in larger_in_bench(layout, probes))
 
@@ -88,16 +101,22 @@ def _needs_full_window_cache(layout: Layout, probe: Probe) -> bool:
 
 
 def _served(layout: Layout, probes: Sequence[Probe]) -> Layout:
-    """As a bench tool runs it: without drafts, and with no more context than the probes fill."""
+    """As a bench tool runs it, but for its drafts: with no more context than the probes fill."""
     build, asked = layout.setup.build, layout.settings
     slots = max(probe.sequences for probe in probes)
-    context = slots * round_up(max(map(cells_for, probes)), _CELL_STEP)
+    cells = max(map(cells_for, probes)) + layout.working_drafts.most_tokens
+    context = slots * round_up(cells, _CELL_STEP)
     is_shared = layout.traits.has_cache_per_slot and layout.streams < layout.slots
     # In a shared window's cache, one user pushes out the token that the server needs of another.
     shares_cache = is_shared and not layout.setup.model.window_tokens
-    left_out = bench_extras(asked, build)[1]
+    if not layout.speculates:
+        layout = plain_layout(layout)
+        asked = layout.settings
+    left_out = [flag for flag in bench_extras(asked, build)[1] if not is_timed_in_server(flag)]
     settings = replace(
         without_server_settings(asked),
+        mtp=asked.mtp,
+        draft_model=asked.draft_model,
         slots=slots,
         unified_kv=True if shares_cache and slots > 1 and accepts(build, "-kvu") else None,
         prompt_cache_mib=0,  # it would move idle conversations out of their slots
@@ -105,7 +124,7 @@ def _served(layout: Layout, probes: Sequence[Probe]) -> Layout:
         extra=flags_where(asked.extra, lambda flag: flag not in left_out),
         environment=tuple(v for v in asked.environment if not v[0].startswith(HIDDEN_VARIABLES)),
     )
-    alone = replace(layout.setup, draft=None, projector_mib=0.0, is_bench=False)
+    alone = replace(layout.setup, projector_mib=0.0, is_bench=False)
     return _with_context(Layout(alone, settings, layout.placement), context)
 
 
@@ -121,6 +140,7 @@ def _time_in_one_server(
     # use: the server finds it one token short, and reads everything again.
     model = layout.setup.model
     saves_states = any(layer.state_elements for layer in model.layers) and not model.window_tokens
+    saves_states = saves_states and not layout.working_drafts.kind  # a draft's cache is not saved
 
     def time_all(port: int) -> tuple[Point, ...]:
         users = Conversations(
@@ -131,13 +151,17 @@ def _time_in_one_server(
             batch_tokens=job.settings.batch,
             limit_s=job.limit_s,
             saves_states=saves_states,
+            drafts=layout.speculates,
         )
         for probe in dict.fromkeys(map(_warm_up, probes)):
             users.tokens_a_second(probe)
         # Fewer users go first, since an idle slot's cells slow the others in a shared cache.
         ordered = sorted(set(probes), key=lambda p: (p.sequences, p.depth, p.test, p.tokens))
         samples = {p: tuple(users.tokens_a_second(p) for _ in range(repetitions)) for p in ordered}
-        return tuple(Point(probe, mean(own), own) for probe, own in samples.items())
+        return tuple(
+            Point(probe, mean(own), own, step_tokens=users.step_tokens(probe))
+            for probe, own in samples.items()
+        )
 
     if not saves_states:
         return run_in_server(job, time_all)

@@ -11,7 +11,7 @@ from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.basics.text import printable
 from llamaplan.cost import Layout, Setup, Timing, memory_of, resolve
-from llamaplan.dialects import split_words
+from llamaplan.dialects import Flags, split_words
 from llamaplan.dialects.render import bench_extras
 from llamaplan.domain import (
     CodedWarning,
@@ -26,20 +26,30 @@ from llamaplan.domain import (
     Settings,
     Sweep,
     Warn,
+    Workload,
 )
 from llamaplan.domain.tokens import MAX_TOKENS, token_count, token_counts
 from llamaplan.domain.workload import MAX_USERS
 from llamaplan.engine import EngineRunner, exclusive_scratch, tools_of
+from llamaplan.engine.drafted_runs import as_stand_in_drafts
 from llamaplan.engine.durations import load_seconds, run_seconds
+from llamaplan.engine.server_bench import is_timed_in_server, needs_real_text
+from llamaplan.planning.draft_files import without_lacking_mtp
 from llamaplan.workflows.results import kept, saving
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, as_model
 from llamaplan.workflows.support.commands import server_command
-from llamaplan.workflows.support.given_flags import FlagsLike, read_flags
+from llamaplan.workflows.support.given_flags import (
+    FlagsLike,
+    GivenFlags,
+    read_flags,
+    with_companions,
+)
 from llamaplan.workflows.support.loadable import check_loadable
 from llamaplan.workflows.support.measuring import (
-    file_to_run,
+    files_to_run,
     record,
     require_weights,
+    stand_in_draft_warnings,
     warn_beforehand,
 )
 from llamaplan.workflows.support.predictors import predictor_for
@@ -60,6 +70,7 @@ class Experiment:
     repetitions: int = 3
     context: int | None = None  # what --fit leaves room for, for each user
     users: tuple[int, ...] = (1,)  # that generate at once; prompts come one at a time
+    acceptance: float | None = None  # of drafts on a stand-in; real weights show their own
 
     def __post_init__(self) -> None:
         for name in ("prompts", "outputs", "depths", "context"):
@@ -67,6 +78,7 @@ class Experiment:
                 read = token_count if name == "context" else token_counts
                 object.__setattr__(self, name, read(given))
         object.__setattr__(self, "users", parse_users(self.users))
+        Workload(acceptance=self.acceptance)  # which refuses what is no chance
 
 
 def parse_users(given: object) -> tuple[int, ...]:
@@ -120,24 +132,24 @@ def bench(
     variants, warnings = _variants(first, flags, wanted, len(loaded))
     probes = _probes(wanted, max(settings.micro_batch for _, settings in variants))
     warnings += _clamp_warnings(variants, probes)
-    rates = predictor_for(first).rates
-    pairs = [
-        (
-            f"{model.label} {label}".strip() if len(loaded) > 1 or not label else label,
-            replace(first, model=model),
-            _with_room(settings, probes, wanted.context),
-        )
-        for model, (label, settings) in product(loaded, variants)
-    ]
+    predictor, pairs = predictor_for(first), []
+    rates, workload = predictor.rates, Workload(acceptance=wanted.acceptance)
+    for model, (label, settings) in product(loaded, variants):
+        setup, settings = _with_drafts(replace(first, model=model), settings, warnings)
+        name = f"{model.label} {label}".strip() if len(loaded) > 1 or not label else label
+        setup = predictor.with_text(setup, settings, workload)
+        pairs.append((name, setup, _with_room(settings, probes, wanted.context)))
     with exclusive_scratch(progress) as scratch:
         warnings += warn_beforehand(
             [resolve(setup, settings) for _, setup, settings in pairs], progress
         )
         runner = EngineRunner(
-            {m: file_to_run(m, scratch, progress, stand_in=stand_in) for m in loaded}
+            files_to_run([setup for _, setup, _ in pairs], scratch, progress, stand_in=stand_in)
         )
         layouts = [(label, runner.resolve(setup, settings)) for label, setup, settings in pairs]
         entries = [_SeriesRuns(label, layout, Timing(layout, rates)) for label, layout in layouts]
+        for _, layout in layouts if stand_in else ():
+            warnings += stand_in_draft_warnings(layout, as_stand_in_drafts(layout, runner.files))
         runner.keep_alike([layout for _, layout in layouts], probes)
         try:
             for layout, run in _run_in_turns(runner, entries, probes, wanted.repetitions, progress):
@@ -160,6 +172,16 @@ def bench(
     return kept(sweep)
 
 
+def _with_drafts(
+    setup: Setup, settings: Settings, warnings: list[CodedWarning]
+) -> tuple[Setup, Settings]:
+    setup, given = with_companions(
+        setup, GivenFlags(Flags(replace(settings, mmproj=None), frozenset()))
+    )
+    warnings += given.warnings
+    return setup, without_lacking_mtp(setup, settings)
+
+
 def _variants(
     setup: Setup, flags: FlagsLike, wanted: Experiment, model_count: int
 ) -> tuple[list[tuple[str, Settings]], list[CodedWarning]]:
@@ -174,7 +196,7 @@ def _variants(
         settings = given.flags.settings
         if "batch" not in given.flags.given:  # or the engine would cut -ub to its default -b
             settings = replace(settings, batch=max(settings.batch, settings.ubatch))
-        left_out = bench_extras(settings, setup.build)[1]
+        left_out = [f for f in bench_extras(settings, setup.build)[1] if not is_timed_in_server(f)]
         if idle := [flag for flag in left_out if flag in wanted.grid]:
             raise InputError(
                 f"llama-bench has no {idle[0]}, so a grid over it would measure nothing. "
@@ -223,7 +245,9 @@ def _with_room(settings: Settings, probes: list[Probe], user_context: int | None
 
 
 def _server_warnings(entries: list[_SeriesRuns]) -> list[CodedWarning]:
-    """Several users are always measured in the server, as the views say."""
+    """Several users and drafts are always measured in the server, as the views say."""
+    if any(needs_real_text(entry.layout) for entry in entries):
+        return []
     labels = [
         entry.label
         for entry in entries
@@ -293,10 +317,8 @@ def _run_in_turns(
 def _series(entry: _SeriesRuns, probes: list[Probe], stand_in: bool) -> Series:
     points = []
     for probe in probes:
-        samples = [
-            s for r in entry.runs for p in r.points if p.probe == probe for s in p.samples_tps
-        ]
-        points += [Point(probe, mean(samples), tuple(samples))] if samples else []
+        own = [point for run in entry.runs for point in run.points if point.probe == probe]
+        points += [_joined(own)] if own else []
     peaks = dict(sorted((peak for run in entry.runs for peak in run.peak_mib), key=lambda p: p[1]))
     last = entry.failure or Run("ok")
     return Series(
@@ -310,4 +332,19 @@ def _series(entry: _SeriesRuns, probes: list[Probe], stand_in: bool) -> Series:
         tuple(peaks.items()),
         stand_in,
         in_server=any(run.in_server for run in entry.runs),
+    )
+
+
+def _joined(points: list[Point]) -> Point:
+    def mean_of(values: Iterable[float | None]) -> float | None:
+        known = [value for value in values if value is not None]
+        return mean(known) if known else None
+
+    samples = tuple(tps for point in points for tps in point.samples_tps)
+    return Point(
+        points[0].probe,
+        mean(samples),
+        samples,
+        step_tokens=mean_of(point.step_tokens for point in points),
+        acceptance=mean_of(point.acceptance for point in points),
     )

@@ -14,6 +14,7 @@ from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.basics.sizes import round_up
 from llamaplan.cost import Layout, Setup, express
 from llamaplan.dialects import server_flags
+from llamaplan.dialects.draft_spelling import without_drafts
 from llamaplan.dialects.signs import other_family
 from llamaplan.dialects.versions import newest_build
 from llamaplan.domain import Build, InputError, ModelInfo, Request, Settings, Warn, Workload
@@ -130,7 +131,7 @@ def _layout(
     """Placed once, by the unchanged engine, so that every build does the same work."""
     context = settings.context or workload.context
     request = workload.within(context or setup.model.context_length)
-    settings = replace(settings, context=context or round_up(request.cells, 256))
+    settings = replace(without_drafts(settings), context=context or round_up(request.cells, 256))
     return EngineRunner({setup.model: weights}).resolve(setup, settings), request
 
 

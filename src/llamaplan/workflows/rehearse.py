@@ -9,6 +9,7 @@ from llamaplan.basics.sizes import GIB, short_tokens
 from llamaplan.calibration.local import SIGMAS_IN_80_PERCENT, Predictor
 from llamaplan.calibration.slices import Slice, choose_slice
 from llamaplan.cost import Layout, Setup, Timing, express, resolve
+from llamaplan.cost.time.uncertainty import with_levers
 from llamaplan.domain import (
     CodedWarning,
     DoesNotFitError,
@@ -33,7 +34,7 @@ from llamaplan.engine.durations import (
     longest_and_shortest,
     run_seconds,
 )
-from llamaplan.planning import Space, best_plan
+from llamaplan.planning import plan_with_levers
 from llamaplan.workflows.predict import request_for, with_workload
 from llamaplan.workflows.results import saving
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
@@ -44,9 +45,10 @@ from llamaplan.workflows.support.given_flags import (
     with_companions,
 )
 from llamaplan.workflows.support.measuring import (
-    file_to_run,
+    files_to_run,
     record,
     slice_room_bytes,
+    stand_in_draft_warnings,
     warn_beforehand,
 )
 from llamaplan.workflows.support.plan_tasks import task_for
@@ -78,12 +80,13 @@ def rehearse(
     workload, predictor = as_workload(workload), predictor_for(setup)
     layout, unplanned = _layout(setup, given, predictor, workload)
     with exclusive_scratch(progress) as scratch:
-        piece = choose_slice(setup.model, slice_room_bytes(scratch, setup.machine.ram.size_gib))
+        piece = choose_slice(
+            layout.setup.model, slice_room_bytes(scratch, setup.machine.ram.size_gib)
+        )
+        piece = piece.with_drafts_of(layout)
         small = piece.layout(layout)
         warnings = warn_beforehand([small], progress)
-        runner = EngineRunner(
-            {piece.model: file_to_run(piece.model, scratch, progress, stand_in=True)}
-        )
+        runner = EngineRunner(files_to_run([small.setup], scratch, progress, stand_in=True))
         timing = Timing(small, predictor.rates)
         wanted = request_for(layout, workload)
         request, run = _measure(runner, timing, wanted, workload, progress)
@@ -93,15 +96,22 @@ def rehearse(
     points = {
         (p.probe.test, p.probe.depth): piece.scaled(layout, predictor.rates, p) for p in run.points
     }
+    whole = Timing(layout, predictor.rates)
     speed = tuple(
         Speed(
             row.depth,
-            _rate(points["pp", row.depth], piece, None),
-            _rate(points["tg", row.depth], piece, row.tg.ceiling),
+            _rate(points["pp", row.depth], piece, whole),
+            replace(_rate(points["tg", row.depth], piece, whole), ceiling=row.tg.ceiling),
         )
         for row in prediction.speed
     )
-    warnings = [*unplanned, *given.warnings, *warnings, *prediction.warnings]
+    warnings = [
+        *unplanned,
+        *given.warnings,
+        *warnings,
+        *stand_in_draft_warnings(layout, small),
+        *prediction.warnings,
+    ]
     return replace(
         with_speed(prediction, speed),
         warnings=tuple(dict.fromkeys(warnings)),
@@ -114,10 +124,11 @@ def _layout(
 ) -> tuple[Layout, list[CodedWarning]]:
     settings = given.flags.settings
     if given.flags.given:
+        setup = predictor.with_text(setup, settings, workload)
         return resolve(setup, with_workload(settings, workload)), []
     task = task_for(setup, predictor, given.flags, workload, "request")
     try:
-        return best_plan(Space(task)).layout, []
+        return plan_with_levers(task).layout, []
     except DoesNotFitError as error:
         on_cpu = Settings(
             context=task.request.context,
@@ -172,13 +183,13 @@ def _measure(
     return request, run(probes, repetitions, expected_s)
 
 
-def _rate(point: Point, piece: Slice, ceiling: float | None) -> Rate:
+def _rate(point: Point, piece: Slice, whole: Timing) -> Rate:
     tps = median(point.samples_tps)
     scatter = (point.sd_tps or 0) / tps / sqrt(len(point.samples_tps))
     thin = _THIN_SLICE_ERROR / len(piece.blocks)
     sigma = hypot(_SLICE_ERROR, thin, scatter, _FEWER_EXPERTS_ERROR if piece.expert_count else 0)
-    width = exp(SIGMAS_IN_80_PERCENT * sigma)
-    return Rate(tps, tps / width, tps * width, "rehearsed", ceiling)
+    width = exp(with_levers(SIGMAS_IN_80_PERCENT * sigma, whole, point.probe))
+    return Rate(tps, tps / width, tps * width, "rehearsed")
 
 
 def _notes(piece: Slice, wanted: Request, request: Request, repetitions: int) -> list[str]:

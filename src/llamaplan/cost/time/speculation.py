@@ -88,7 +88,9 @@ class Speculation:
                 tops = gpu.device.matrix_tflops * (0.5 if gpu.device.has_matrix_units else 2)
                 add(parts, "gpu_arithmetic", 2 * weights / (tops * 1e12 * rates["draft_cuda_dots"]))
         host, share = self.layout.placement.host, expert_share(self.layout)
-        if size_bytes := sum(m.size_bytes * share for m in plain.work[host].matrices if m.is_expert):
+        if size_bytes := sum(
+            m.size_bytes * share for m in plain.work[host].matrices if m.is_expert
+        ):
             seconds = plain.reading_s(host, size_bytes, blocks=0) * rates["draft_cpu_experts"]
             add(parts, "cpu_arithmetic", seconds)
         return parts

@@ -44,16 +44,10 @@ def weighed(plan: Plan) -> Plan:
     found = planned(tasks[best]) if wins and is_listed else None
     cached, flags = found.layout if found else cached, " ".join(best.flags)
     why = f"{ratios(task, cached, layout)} of whole blocks, at {hits:.0%} hits, by public reports"
-    if wins and not found:
-        why = f"if your engine lists the flag, plan with `-- {flags}`: {why}"
-    lever = Lever(
-        _NAME,
-        bool(found),
-        why if wins else f"no clear gain: {why}",
-        flags,
-        side_of(task, cached),
-        off,
-    )
+    if not found:
+        offer = f"if your engine lists the flag, plan with `-- {flags}`"
+        why = f"{offer if wins else f'no clear gain from {flags}'}: {why}"
+    lever = Lever(_NAME, bool(found), why, flags, side_of(task, cached), off)
     return decided(plan, found or plan, lever)
 
 

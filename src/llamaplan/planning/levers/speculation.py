@@ -32,7 +32,10 @@ _LENGTHS = (1, 2, 3, 4, 6)
 _SIDE_KINDS: tuple[DraftKind, ...] = ("mtp", "dspark", "dflash", "eagle3")
 _HURDLE = 1.05  # at the low end of the acceptance
 _LONGER_HURDLE = 1.01
-_WORTH_SEARCHING = 1.25  # other settings may make room for drafts that lose by less than this
+# Blocks that are pushed to the CPU are a sure cost, and how well a CPU verifies is the least sure
+# part of the gain. So each hundredth of them must be repaid by this many hundredths more.
+_EVICTION_HURDLE = 2
+_WORTH_SEARCHING = 1.05  # other settings may suit drafts that lose by less than this
 
 
 class _Trial(NamedTuple):
@@ -53,11 +56,11 @@ def weighed(plan: Plan) -> Plan:
         return decided(plan, plan, Lever(_NAME, False, why, off=off))
     best = min((_best_length(plan, *drafter) for drafter in _drafters(task)), key=lambda t: t.cost)
     layout, found, plain_cost = best.layout, None, cost_of(task, plan.layout)
-    is_costly = best.drafting.kind and (layout is None or best.cost < plain_cost * _WORTH_SEARCHING)
-    if is_costly or best.cost * _HURDLE < plain_cost:
+    makes_room = layout is None or _evicted(layout, plan.layout) > 0
+    if makes_room or best.cost < plain_cost * (_WORTH_SEARCHING if best.drafting.kind else 1):
         found = planned(best.task)
         layout = found.layout if found else None
-    is_on = found is not None and _low_cost(task, found.layout) * _HURDLE < plain_cost
+    is_on = found is not None and _low_cost(plan, found.layout) * _HURDLE < plain_cost
     if layout is None:
         why = f"{KIND_WORDS[best.drafting.leading_kind]} would not fit"
     elif is_on:
@@ -117,19 +120,21 @@ def _tried(plan: Plan, setup: Setup, drafting: Drafting) -> _Trial:
     held = with_drafting(plan.space.task.held, drafting, setup.traits)
     task = replace(plan.space.task, setup=setup).holding(mtp=held.mtp, extra=held.extra)
     layout = placed_anew(plan, task)
-    if layout and layout.placement.layer_places[0] != plan.layout.placement.layer_places[0]:
+    if layout and _evicted(layout, plan.layout) > 0:
         # Blocks were pushed off the GPU, and a smaller cache may keep them there.
         frugal = placed_anew(plan, task, attention=(True, task.cache_types[-1]))
         layout = min((layout, frugal), key=lambda each: cost_of(task, each))
-    cost = (cost_of(task, layout) + _low_cost(task, layout)) / 2 if layout else inf
+    cost = (cost_of(task, layout) + _low_cost(plan, layout)) / 2 if layout else inf
     return _Trial(task, drafting, layout, cost)
 
 
-def _low_cost(task: PlanTask, layout: Layout) -> float:
+def _low_cost(plan: Plan, layout: Layout) -> float:
+    """If things go badly."""
     text = layout.setup.text
     low = text.acceptance(layout.working_drafts.leading_kind).low
     setup = replace(layout.setup, text=DraftedText(text.kind, stated=low))
-    return cost_of(task, replace(layout, setup=setup))
+    evicted = max(_evicted(layout, plan.layout), 0) / setup.model.main_blocks
+    return cost_of(plan.space.task, replace(layout, setup=setup)) * (1 + _EVICTION_HURDLE * evicted)
 
 
 def _as_asked(plan: Plan, own: Drafting) -> Plan:
@@ -159,17 +164,21 @@ def _gain(task: PlanTask, layout: Layout, plain: Layout) -> str:
     drafting = layout.working_drafts
     acceptance = layout.setup.text.acceptance(drafting.leading_kind)
     length = f", {drafting.tokens} at a time" if drafting.kind else ""
-    lost = _gpu_blocks(plain) - _gpu_blocks(layout)
-    evicted = f", as it pushes {lost} blocks off the GPU" if lost > 1 else ""
+    lost = _evicted(layout, plain)
+    evicted = f", and it pushes {lost} blocks off the GPU" if lost > 1 else ""
     return (
         f"{KIND_WORDS[drafting.leading_kind]}{length}: {ratios(task, layout, plain)}{evicted} "
         f"(acceptance {acceptance.chance:.2f}, {acceptance.basis})"
     )
 
 
-def _gpu_blocks(layout: Layout) -> int:
-    places = layout.placement.block_places[: layout.setup.model.main_blocks]
-    return len(places) - places.count(layout.placement.host)
+def _evicted(layout: Layout, plain: Layout) -> int:
+    """How many more blocks the CPU has."""
+    own, before = (
+        each.placement.block_places[: each.setup.model.main_blocks].count(each.placement.host)
+        for each in (layout, plain)
+    )
+    return own - before
 
 
 def _other_release(task: PlanTask, layout: Layout) -> str:

@@ -1,5 +1,7 @@
 """A benchmark in the terminal."""
 
+from collections.abc import Iterator
+
 from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import GIB
@@ -30,8 +32,18 @@ def sweep_view(result: Sweep) -> RenderableType:
         doubts(machine_warnings(result.machine)),
         line(f"{result.build.label} on {summary(result.machine)}", "dim"),
         _by_depth(first) if is_depth_sweep else Group(BLANK, _by_series(result)),
+        bullets("Drafts", list(_yields(result))),
         bullets("Warnings", [*failures, *result.warnings], "yellow"),
     )
+
+
+def _yields(result: Sweep) -> Iterator[str]:
+    for series in result.series:
+        for point in (point for point in series.points if point.step_tokens):
+            basis = (
+                "predicted" if point.is_yield_predicted else f"acceptance {point.acceptance:.2f}"
+            )
+            yield f"{series.label}, {point.probe.label}: {point.step_tokens:.2f} tokens a step ({basis})."
 
 
 def _is_depth_sweep(series: Series) -> bool:

@@ -7,8 +7,18 @@ from pathlib import Path
 
 from llamaplan.basics.progress import Progress, Update
 from llamaplan.basics.sizes import GIB
-from llamaplan.cost import Layout, express, memory_of
-from llamaplan.domain import CodedWarning, InputError, Measurement, Model, ModelInfo, Run, Source
+from llamaplan.cost import Layout, Setup, Timing, express, memory_of, shipped
+from llamaplan.dialects.drafting import KIND_WORDS
+from llamaplan.domain import (
+    CodedWarning,
+    InputError,
+    Measurement,
+    Model,
+    ModelInfo,
+    Run,
+    Source,
+    Warn,
+)
 from llamaplan.engine import condition_warnings
 from llamaplan.model import download_command, write_stand_in
 from llamaplan.planning import build_warnings
@@ -37,6 +47,29 @@ def file_to_run(model: Model, scratch: Path, progress: Progress, *, stand_in: bo
         progress(Update(text, done_bytes / max(all_bytes, 1)))
 
     return write_stand_in(model, scratch / f"{new_id()}.gguf", filled=True, progress=written)
+
+
+def files_to_run(
+    setups: Sequence[Setup], scratch: Path, progress: Progress, *, stand_in: bool
+) -> dict[Model, Path]:
+    """A stand-in has a vocabulary of its own, so a draft model for it must be a stand-in too."""
+    models = [setup.model for setup in setups]
+    if stand_in:
+        pairs = ((setup.draft, setup.model) for setup in setups)
+        models += [
+            draft for draft, model in pairs if draft and draft.vocab_size == model.vocab_size
+        ]
+    return {m: file_to_run(m, scratch, progress, stand_in=stand_in) for m in dict.fromkeys(models)}
+
+
+def stand_in_draft_warnings(layout: Layout, ran: Layout) -> list[CodedWarning]:
+    """`ran` is what the stand-in could run of it."""
+    drafts = Timing(layout, shipped().rates).speculation
+    if drafts is None:
+        return []
+    if not ran.speculates:
+        return [Warn.DRAFTS_NOT_TIMED(kind=KIND_WORDS[drafts.drafting.leading_kind])]
+    return [Warn.DRAFTS_ON_STAND_IN(tokens=drafts.step_tokens)]
 
 
 def slice_room_bytes(scratch: Path, ram_gib: float) -> float:

@@ -48,6 +48,7 @@ from llamaplan.workflows.support.given_flags import (
 )
 from llamaplan.workflows.support.measuring import (
     file_to_run,
+    files_to_run,
     record,
     slice_room_bytes,
     warn_beforehand,
@@ -129,7 +130,7 @@ def start_search(
     if (needed_s := _LOADS_TO_CONFIRM * load_seconds(model.size_bytes)) > max(budget_s, 60):
         warnings.append(Warn.SLOW_TO_LOAD(minutes=needed_s / 60))
         progress(Update(f"Warning: {warnings[-1]}", lasting=True))
-    files = {model: file_to_run(model, scratch, progress, stand_in=job.stand_in)}
+    files = files_to_run([pool.task.setup], scratch, progress, stand_in=job.stand_in)
     if not search_id:
         search_id = new_id()
         with saving(warnings):
