@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cache
+from statistics import mean
 
 import pytest
 from layouts import machine_with, model_named
@@ -10,10 +11,16 @@ from layouts import machine_with, model_named
 from llamaplan import InputError, Workload, validate
 from llamaplan.calibration.cases import case_of
 from llamaplan.calibration.corpus_fit import fit_rates
-from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
+from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, SHIPPED_GAINS, read_reports
+from llamaplan.calibration.gain_fit import (
+    called_rightly,
+    fit_draft_rates,
+    held_out_gains,
+    median_error,
+)
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup, Timing, constants, shipped
-from llamaplan.cost.time.timing import bandwidth_ceiling_tps
+from llamaplan.cost.time.passes import bandwidth_ceiling_tps
 from llamaplan.dialects import parse_flags
 from llamaplan.domain import Build, Probe
 from llamaplan.planning import Space, best_plan
@@ -21,8 +28,8 @@ from llamaplan.workflows.support.plan_tasks import task_for
 
 
 @cache
-def rows():
-    return [(report, case_of(report)) for report in read_reports(SHIPPED_CORPUS)]
+def rows(path=SHIPPED_CORPUS):
+    return [(report, case_of(report)) for report in read_reports(path)]
 
 
 @cache
@@ -53,12 +60,43 @@ def test_cross_validated_errors_do_not_get_worse():
 
 
 def test_the_shipped_constants_are_few_bounded_and_the_corpus_fit():
-    assert len(constants()) + len(shipped().spread) <= 62
+    assert len(constants()) + len(shipped().spread) <= 68
     assert set(shipped().rates) == {constant.name for constant in constants()}
     assert all(
         c.low <= shipped().rates[c.name] <= c.high and c.meaning and c.unit for c in constants()
     )
-    assert dict(shipped().rates) == pytest.approx(fit_rates(rows()), rel=0.05)
+    refitted = fit_draft_rates(rows(SHIPPED_GAINS), fit_rates(rows()))
+    assert dict(shipped().rates) == pytest.approx(refitted, rel=0.05)
+
+
+def test_the_gain_of_speculation_with_each_machine_held_out():
+    reported = rows(SHIPPED_GAINS)
+    assert not {case.machine_id for _, case in reported} & {case.machine_id for _, case in rows()}
+    assert all(case.layout.speculates for _, case in reported)
+    gains = held_out_gains(reported, shipped().rates)
+    assert len(gains) == 21
+    assert median_error(gains) <= 0.15
+    assert mean(called_rightly(gains)) >= 0.85
+
+
+def test_a_reports_speculation_and_storage_are_read_and_its_baseline_is_not(tmp_path):
+    def predicted(**changes):
+        (tmp_path / "c.jsonl").write_text(json.dumps(report | changes))
+        return validate(tmp_path / "c.jsonl").setups[0].points[0].predicted
+
+    report = next(
+        r
+        for r in map(json.loads, SHIPPED_GAINS.read_text().splitlines())
+        if r["id"] == "mtp-3090-n2"
+    )
+    said, plain_flags = report["speculation"], report["flags"].partition(" --spec-type")[0]
+    assert predicted(speculation=said | {"baseline_tps": 1}) == predicted()
+    assert predicted(speculation=said | {"acceptance": 0.4}) < 0.8 * predicted()
+    assert (
+        predicted(flags=plain_flags) == predicted() > predicted(flags=plain_flags, speculation=None)
+    )
+    small = {"gpus": [], "ram": {"gib": 8}, "flags": "-c 512 --no-repack", "speculation": None}
+    assert predicted(**small, storage={"kind": "SATA SSD"}) < 0.1 * predicted(**small)
 
 
 @pytest.mark.parametrize("users", [2, 4, 8])

@@ -18,7 +18,7 @@ def timing(request):
 
 
 def step_s(timing, step):
-    return sum(timing.step(step).values())
+    return sum(timing.plain.step(step).values())
 
 
 def test_a_prompt_of_one_token_takes_as_long_as_a_generated_one(timing):
@@ -52,9 +52,9 @@ def test_wide_vectors_speed_tiled_kernels_alone():
         narrow = replace(narrow, cpu=replace(narrow.cpu, isa="avx2", vector_bits_per_cycle=512))
         wide = replace(narrow, cpu=replace(narrow.cpu, isa="amx", vector_bits_per_cycle=1024))
         slow, fast = (
-            Timing(layout_of("qwen3-30b-a3b:Q6_K", "", machine, engine), shipped().rates).step(
-                Step.reading(512, 0)
-            )["cpu_arithmetic"]
+            Timing(
+                layout_of("qwen3-30b-a3b:Q6_K", "", machine, engine), shipped().rates
+            ).plain.step(Step.reading(512, 0))["cpu_arithmetic"]
             for machine in (narrow, wide)
         )
         return slow / fast

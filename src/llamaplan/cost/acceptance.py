@@ -13,8 +13,8 @@ from llamaplan.domain import WorkloadKind
 _CHANCES: dict[str, dict[WorkloadKind, float]] = {
     "mtp": {"agent": 0.83, "chat": 0.74, "document": 0.80},
     "eagle3": {"agent": 0.75, "chat": 0.63, "document": 0.71},
-    "dflash": {"agent": 0.78, "chat": 0.67, "document": 0.74},
-    "dspark": {"agent": 0.78, "chat": 0.67, "document": 0.74},
+    "dflash": {"agent": 0.63, "chat": 0.52, "document": 0.60},
+    "dspark": {"agent": 0.83, "chat": 0.74, "document": 0.80},
     "draft": {"agent": 0.41, "chat": 0.33, "document": 0.52},
     "ngram": {"agent": 0.92, "chat": 0.80, "document": 0.88},
 }

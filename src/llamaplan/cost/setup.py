@@ -199,8 +199,7 @@ class Layout:
     def rollback_tokens(self) -> int:
         """Recurrent state is kept after each drafted token, so that a step can be taken back."""
         can_roll_back = is_listed(self.setup.model.architecture, "rolls_back")
-        has_drafts = self.runs_mtp or self.setup.draft or self.setup.side_draft
-        return self.drafting.rollback_tokens if can_roll_back and has_drafts else 0
+        return self.working_drafts.rollback_tokens if can_roll_back else 0
 
     @cached_property
     def could_pipeline(self) -> bool:

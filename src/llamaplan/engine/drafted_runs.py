@@ -24,7 +24,7 @@ def plain_layout(layout: Layout) -> Layout:
 def as_stand_in_drafts(layout: Layout, files: Mapping[Model, Path]) -> Layout:
     """With every step as long as can be. Without drafts, where no stand-in can make them."""
     drafting, draft = layout.working_drafts, layout.setup.draft
-    if drafting.kind == "draft" and draft in files:
+    if drafting.kind == "draft" and draft and draft in files:
         settings = replace(without_drafts(layout.settings), draft_model=str(files[draft]))
     elif layout.runs_mtp and drafting.kind == "mtp":
         settings, draft = without_drafts(layout.settings), None

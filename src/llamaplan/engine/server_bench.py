@@ -37,7 +37,7 @@ def is_timed_in_server(flag: str) -> bool:
 
 
 def needs_server(layout: Layout, probes: Sequence[Probe]) -> bool:
-    """A bench tool runs one sequence of random tokens, and may lack room where the server has it."""
+    """A bench tool runs one sequence of random tokens, and may lack room that the server has."""
     if needs_real_text(layout) or any(probe.sequences > 1 for probe in probes):
         return True
     return any(row.spare_mib < _LEAST_SPARE_MIB for row in larger_in_bench(layout, probes))

@@ -41,7 +41,7 @@ class CpuTime:
         self.sockets, cores = cpu.sockets, cpu.cores
         fast = min(threads, max(cpu.performance_cores, 1), cores)
         busy_cores = fast + _EFFICIENCY_CORE * (min(threads, cores) - fast)
-        doubled = min(max(threads - cores, 0) / cores, 1)
+        self.doubled = doubled = min(max(threads - cores, 0) / cores, 1)
         # Threads beyond the hardware's wait for a time slice at every barrier.
         logical = cores + cpu.performance_cores * (cpu.threads_per_core - 1)
         self.starved: float = max(threads / logical, 1) ** 2
@@ -134,6 +134,7 @@ class CpuTime:
     def barriers_s(self, work: DeviceWork) -> float:
         rates = self.rates
         meeting = (self.threads / _USUAL_THREADS) ** rates["cpu_thread_power"]
+        meeting = meeting * (1 + self.doubled)  # a thread that spins slows the other on its core
         layers = work.ffn_layers + work.mixer_layers * rates["cpu_mixer_layer"]
         layer_us: float = rates["cpu_layer_us"] * meeting * self.latency
         return layers * layer_us * self.starved / 1e6

@@ -18,6 +18,9 @@ from llamaplan.cost.time.work import Matrices
 # What is left of a text's locality when the CPU takes every miss, so that the cache stands still.
 # One report: 68% hits with a sixth of the experts held, and 19 of 20 misses on the CPU.
 _FROZEN_LOCALITY = 0.45
+# The same in the page cache, which reads ahead into other experts and keeps no strict order.
+# One report: 84% hits with about half of them held.
+_PAGE_LOCALITY = 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +34,13 @@ class CachedExperts:
     def missed(self, touched: float) -> float:
         return miss_share(self.held, touched, 1 - (1 - _FROZEN_LOCALITY) * self.cpu_share)
 
+    def on_cpu(self, touched: float) -> float:
+        """The share of the host's experts that the CPU still computes."""
+        return 1 - self.served + self.served * self.missed(touched) * self.cpu_share
+
     def add_time(self, parts: TimeParts, cpu: CpuTime, matrices: Matrices, load: Load) -> None:
-        missed = self.served * self.missed(load.touched)
-        on_cpu, uploaded = 1 - self.served + missed * self.cpu_share, missed * (1 - self.cpu_share)
+        on_cpu = self.on_cpu(load.touched)
+        uploaded = self.served * self.missed(load.touched) * (1 - self.cpu_share)
         read_s, arithmetic_s = (s * (1 - on_cpu) for s in self.gpu.matrices_s(matrices, load))
         add_overlapped(parts, ("gpu_read", read_s), ("gpu_arithmetic", arithmetic_s))
         cpu_s = slower_of(*cpu.matrices_s(matrices, load)) * on_cpu
@@ -67,7 +74,12 @@ class PagedWeights:
 
     def seconds(self, matrices: Matrices, load: Load) -> float:
         held = self.experts_held if matrices.is_expert else self.dense_held
-        return matrices.size_bytes * load.touched * miss_share(held, load.touched) * self.byte_s
+        return (
+            matrices.size_bytes
+            * load.touched
+            * miss_share(held, load.touched, _PAGE_LOCALITY)
+            * self.byte_s
+        )
 
 
 def paged_weights(layout: Layout, rates: Rates) -> PagedWeights | None:

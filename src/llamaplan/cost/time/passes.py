@@ -1,5 +1,6 @@
 """The time of passes through one model, part by part. Devices take turns, so the parts add."""
 
+from dataclasses import replace
 from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
@@ -141,7 +142,10 @@ class Passes:
             else:
                 read_s, arithmetic_s = cpu.matrices_s(matrices, load)
                 add_overlapped(parts, ("ram_read", read_s), ("cpu_arithmetic", arithmetic_s))
-        add(parts, "cpu_fixed", cpu.barriers_s(work))
+        busy = work
+        if is_host and self.cached and not self.cached.cpu_share:  # its blocks skip the CPU
+            busy = replace(work, ffn_layers=work.ffn_layers * (1 - self.cached.served))
+        add(parts, "cpu_fixed", cpu.barriers_s(busy))
         attending = [_Attending(cpu, attention) for attention in work.attention]
         if helper is None or not streamed.matrices:
             return attending

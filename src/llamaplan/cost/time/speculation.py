@@ -6,7 +6,7 @@ from math import floor, inf
 from llamaplan.cost.acceptance import Acceptance, Drafted, copied_share, drafted
 from llamaplan.cost.memory.drafts import draft_layout, mtp_layout, side_draft_blocks
 from llamaplan.cost.table import table_of
-from llamaplan.cost.time.parts import GPU_PARTS, TimeParts, add, add_all
+from llamaplan.cost.time.parts import GPU_PARTS, TimePart, TimeParts, add, add_all
 from llamaplan.cost.time.passes import Passes
 from llamaplan.cost.time.step import Step
 from llamaplan.cost.time.work import expert_share
@@ -14,7 +14,7 @@ from llamaplan.dialects.drafting import BLOCK_KINDS
 from llamaplan.domain import Probe
 
 _USUAL_HOST_GHZ = 4.0
-_VECTOR_KERNEL_TOKENS = 8  # CUDA's, for dense weights
+_CUDA_VECTOR_TOKENS = 8
 # A GPU waits while a prompt's hidden states go to the host. Public reports: 9% and 15%.
 _PROMPT_SLOWDOWN = 0.1
 
@@ -73,33 +73,35 @@ class Speculation:
         for count, weight in ((fewer, fewer + 1 - drafts), (fewer + 1, drafts - fewer)):
             if weight:
                 add_all(parts, self.plain.step(Step.generating(depth, users, count)), weight)
-        vector_tokens = min(drafts, max(_VECTOR_KERNEL_TOKENS / users - 1, 0)) * users
-        add_all(parts, self._further_token_parts, vector_tokens)
+        for part, seconds, most_tokens in self._further_token_costs:
+            if (1 + drafts) * users <= most_tokens:
+                add(parts, part, seconds * drafts * users)
         return parts
 
     @cached_property
-    def _further_token_parts(self) -> TimeParts:
-        """Kernels for a few tokens do worse than those for one and those for many suggest."""
-        plain, rates, parts = self.plain, self.rates, TimeParts()
+    def _further_token_costs(self) -> list[tuple[TimePart, float, int]]:
+        """Kernels for a few tokens do worse than those for one and those for many suggest.
+
+        Each cost is that of one drafted token, with the largest step that its kernel serves.
+        """
+        plain, rates, costs = self.plain, self.rates, list[tuple[TimePart, float, int]]()
         for gpu, work in zip(plain.gpus, plain.work, strict=False):
             weights = sum(m.weights for m in work.matrices if not m.is_expert)
             if weights and gpu.is_cuda and gpu.device.remote_cpu is None:
                 # They use the shaders' 8-bit dot products, and no matrix units.
                 tops = gpu.device.matrix_tflops * (0.5 if gpu.device.has_matrix_units else 2)
-                add(parts, "gpu_arithmetic", 2 * weights / (tops * 1e12 * rates["draft_cuda_dots"]))
-        host, share = self.layout.placement.host, expert_share(self.layout)
-        if size_bytes := sum(
-            m.size_bytes * share for m in plain.work[host].matrices if m.is_expert
-        ):
-            seconds = plain.reading_s(host, size_bytes, blocks=0) * rates["draft_cpu_experts"]
-            add(parts, "cpu_arithmetic", seconds)
-        return parts
+                seconds = 2 * weights / (tops * 1e12 * rates["draft_cuda_dots"])
+                costs.append(("gpu_arithmetic", seconds, _CUDA_VECTOR_TOKENS))
+        experts = plain.work[self.layout.placement.host].ffn_layers * self.layout.experts_used
+        if cache := plain.cached:
+            experts *= cache.on_cpu(expert_share(self.layout))
+        if experts:
+            seconds = experts * rates["draft_expert_us"] / 1e6
+            costs.append(("cpu_fixed", seconds, self.layout.settings.stream_min_tokens - 1))
+        return costs
 
     def _drafting_s(self, step: Drafted, depth: float, users: int) -> float:
         kind, rates = self.drafting.kind, self.rates
-        latency: float = (_USUAL_HOST_GHZ / self.layout.host.cpu.clock_ghz) ** rates[
-            "host_clock_power"
-        ]
         verified = round(step.drafts) + 1
         if kind in BLOCK_KINDS:
             seconds, samples = (
@@ -114,7 +116,9 @@ class Speculation:
         # The drafter also reads what the model has verified, and needs no logits for that.
         seconds = seconds + self._pass_s(Step(verified * users, users, 0, depth))
         host_us = (samples * rates["draft_us"] + rates["draft_step_us"]) * users
-        return seconds + host_us * latency / 1e6
+        clock = _USUAL_HOST_GHZ / self.layout.host.cpu.clock_ghz
+        slowness: float = clock ** rates["host_clock_power"]
+        return seconds + host_us * slowness / 1e6
 
     def _prompt_parts(self, probe: Probe) -> TimeParts:
         parts = self.plain.parts(probe)

@@ -43,7 +43,8 @@ def _yields(result: Sweep) -> Iterator[str]:
             basis = (
                 "predicted" if point.is_yield_predicted else f"acceptance {point.acceptance:.2f}"
             )
-            yield f"{series.label}, {point.probe.label}: {point.step_tokens:.2f} tokens a step ({basis})."
+            test = f"{series.label}, {point.probe.label}"
+            yield f"{test}: {point.step_tokens:.2f} tokens a step ({basis})."
 
 
 def _is_depth_sweep(series: Series) -> bool:
