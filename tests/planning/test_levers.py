@@ -146,6 +146,12 @@ def test_drafts_that_lose_are_warned_of():
             "-md d.gguf -ngld 9 --spec-type draft:n_max=3,p_min=0",
         ),
         (
+            "-md d.gguf",
+            "llama.cpp@9222",
+            "llama.cpp",
+            "-md d.gguf --spec-type draft-simple --spec-draft-n-max 16 --spec-draft-p-min 0.75",
+        ),
+        (
             "-md d.gguf --draft-max 8",
             "llama.cpp@7000",
             "llama.cpp",

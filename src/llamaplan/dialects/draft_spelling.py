@@ -32,7 +32,8 @@ def drafting_flags(drafting: Drafting, traits: Traits) -> list[str]:
     ngram = NGRAM if drafting.ngram == "suffix" else drafting.ngram
     if not traits.has("names_draft_kinds"):
         words = ["--spec-type", ngram] if ngram else []
-        numbers = ["--draft-max", str(tokens), "--draft-p-min", f"{confidence:g}"]
+        length = "--spec-draft-n-max" if traits.has("renames_draft_flags") else "--draft-max"
+        numbers = [length, str(tokens), "--draft-p-min", f"{confidence:g}"]
         return words + numbers if kind else words
     names = [ngram, kind and f"draft-{'simple' if kind == 'draft' else kind}"]
     words = ["--spec-type", ",".join(filter(None, names))] if any(names) else []
@@ -71,9 +72,7 @@ def is_spelled_in_stages(settings: Settings) -> bool | None:
 
 def has_old_lengths(settings: Settings) -> bool:
     """Those that both families refuse since May 2026."""
-    return any(
-        name in (*OLD_LENGTH_FLAGS, "--draft-p-min") for name, _ in named_values(settings.extra)
-    )
+    return any(name in OLD_LENGTH_FLAGS for name, _ in named_values(settings.extra))
 
 
 def respelled(settings: Settings, source: Traits, target: Traits) -> tuple[Settings, list[str]]:

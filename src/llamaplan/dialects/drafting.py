@@ -57,8 +57,7 @@ CHOOSING_FLAGS = frozenset({*_NUMBER_FLAGS, "--spec-type", "--spec-default"})
 DRAFTING_FLAGS = CHOOSING_FLAGS.union(DRAFTS_OWN)
 NGRAM_TOKENS = 64  # the longest default among the n-gram kinds
 _MOST_TOKENS = 4096
-_STAGED_DRAFTS = (16, 0.75)  # ik's length and least confidence, and llama.cpp's before May 2026
-_LISTED_DRAFTS = (3, 0.0)
+_SHORT_DRAFTS, _SURE_DRAFTS = (3, 0.0), (16, 0.75)  # a length, and a least confidence
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,11 +111,10 @@ def drafting_of(settings: Settings, traits: Traits) -> Drafting:
                 numbers[_NUMBER_FLAGS[name]] = float(values[0])
     repo, own_settings = _own_flags(own, traits.name)
     kind = next((k for word, k in _KIND_BY_WORD.items() if any(word in n for n in kinds)), None)
-    if kind is None and (settings.draft_model or repo) and not traits.has("names_draft_kinds"):
+    if kind is None and (settings.draft_model or repo) and not traits.has("ignores_unnamed_draft"):
         kind = "draft"
     ngram = next((name for name in kinds if name.startswith(("ngram", "suffix"))), None)
-    is_listed = traits.has("names_draft_kinds") and not traits.stages_drafts
-    tokens, confidence = _LISTED_DRAFTS if is_listed else _STAGED_DRAFTS
+    tokens, confidence = _SHORT_DRAFTS if traits.has("short_drafts_by_default") else _SURE_DRAFTS
     ngram_tokens = tokens if traits.stages_drafts else NGRAM_TOKENS
 
     def number(name: str, usual: float, most: float) -> float:

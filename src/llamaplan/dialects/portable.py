@@ -21,6 +21,12 @@ from llamaplan.domain import Build, Settings
 
 _FIELD_ORDER = [field.name for field in fields(Settings)]
 _BEFORE_DRAFT_KINDS = Build(date="2026-03")
+_DRAFT_CHANGES = (
+    "renames_draft_flags",
+    "names_draft_kinds",
+    "short_drafts_by_default",
+    "ignores_unnamed_draft",
+)
 
 
 def portable(
@@ -69,7 +75,7 @@ def _with_own_drafts(settings: Settings, build: Build, source: Build) -> tuple[S
     old, new = traits_of(source), traits_of(build)
     if has_old_lengths(settings):
         old = traits_of(_BEFORE_DRAFT_KINDS)
-    is_alike = old.name == new.name and old.has("names_draft_kinds") == new.has("names_draft_kinds")
+    is_alike = old.name == new.name and all(old.has(c) == new.has(c) for c in _DRAFT_CHANGES)
     if is_alike or not drafting_of(settings, old).most_tokens:
         return settings, []
     return respelled(settings, old, new)

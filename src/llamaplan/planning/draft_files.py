@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 from llamaplan.basics.sizes import GIB
 from llamaplan.cost import Setup
 from llamaplan.dialects.draft_spelling import with_drafting
-from llamaplan.dialects.drafting import KIND_WORDS, can_draft, drafting_of
+from llamaplan.dialects.drafting import KIND_WORDS, drafting_of
 from llamaplan.dialects.support import drafts_with_mtp, first_drafting_builds, in_words
 from llamaplan.domain import CodedWarning, DraftFile, Settings, Warn
 from llamaplan.model.catalogue.models import mtp_release
@@ -65,7 +65,10 @@ def fetched_side(setup: Setup, kind: str) -> DraftFile | None:
     It takes the one nearest to the model's quant, so seldom an unquantized one.
     """
     model = setup.model
-    if model.path or not setup.traits.downloads_models or not can_draft(kind, setup.traits):
+    can_fetch = (
+        setup.traits.downloads_models if kind == "mtp" else setup.traits.has("fetches_any_draft")
+    )
+    if model.path or not can_fetch:
         return None
     sides = [
         side
