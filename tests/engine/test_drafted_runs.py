@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from layouts import machine_with, model_named
 
-from llamaplan import Experiment, Workload, bench, load_model, plan, predict, rehearse
+from llamaplan import EngineError, Experiment, Workload, bench, load_model, plan, predict, rehearse
 from llamaplan.cost import Setup, resolve
 from llamaplan.domain import Probe, Settings
 from llamaplan.engine import EngineRunner, probe_build
@@ -83,3 +83,10 @@ def test_a_bound_run_starts_under_numactl(engine_folder, tiny_gguf):
 
     assert outcome("0") == (True, True)
     assert outcome("999") == (False, False)
+
+
+def test_a_draft_that_the_server_gives_up_on_is_no_measurement(engine_folder, tiny_gguf, tmp_path):
+    other = write_stand_in(synthetic_model(vocab_size=4096), tmp_path / "d.gguf", filled=True)
+    flags = ["-md", str(other), "--spec-type", "draft-simple", "--spec-draft-p-min", "0"]
+    with pytest.raises(EngineError, match=r"drafted nothing|vocab"):
+        bench(tiny_gguf, flags, experiment=ANSWER, engine=engine_folder)

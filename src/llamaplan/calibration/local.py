@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from math import exp, hypot, log
+from pathlib import PureWindowsPath
 from statistics import median
 
 import numpy as np
@@ -26,7 +27,17 @@ from llamaplan.cost.table import table_of
 from llamaplan.cost.time.uncertainty import spread_factor, with_levers
 from llamaplan.dialects.passthrough import passed_speed_levers
 from llamaplan.dialects.settings_table import SETTINGS
-from llamaplan.domain import CodedWarning, Evidence, Point, Probe, Rate, Settings, Test, Workload
+from llamaplan.domain import (
+    CodedWarning,
+    Evidence,
+    Model,
+    Point,
+    Probe,
+    Rate,
+    Settings,
+    Test,
+    Workload,
+)
 
 Runs = Sequence[tuple[Layout, Sequence[Point]]]
 _TESTS: tuple[Test, ...] = ("pp", "tg")
@@ -41,7 +52,7 @@ _FORM_ERROR, _REPEAT_ERROR = 0.07, 0.03  # what no constant explains: elsewhere,
 SIGMAS_IN_80_PERCENT = 1.28
 
 Curve = tuple[list[float], list[float]]  # log(measured / fitted) against depth
-Drafter = tuple[int, str | None, str]  # the model's size, any file that drafts for it, and the kind
+Drafter = tuple[int, str, str]  # `drafted_files`, and the kind of draft
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,7 @@ class Predictor:
         measured = {
             kind: chance
             for (size_bytes, file, kind), chance in self.acceptances.items()
-            if (size_bytes, file) == (setup.model.size_bytes, settings.draft_model)
+            if (size_bytes, file) == drafted_files(setup.model, settings)
         }
         return replace(setup, text=DraftedText(workload.kind, workload.acceptance, measured))
 
@@ -88,6 +99,11 @@ class Predictor:
         arrays = rate_arrays(list(rates), nudged(np.log(list(rates.values()))))
         gradient = slopes(log_speeds(Timing(timing.layout, arrays, timing.work), [probe])[0])
         return float(np.sqrt(gradient @ self.posterior.covariance @ gradient))
+
+
+def drafted_files(model: Model, settings: Settings) -> tuple[int, str]:
+    """The model's size, and the name of any file that drafts for it."""
+    return model.size_bytes, PureWindowsPath(settings.draft_model or "").name
 
 
 def machine_priors(rates: Rates, layouts: Sequence[Layout]) -> dict[str, Prior]:

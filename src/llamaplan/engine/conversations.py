@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from llamaplan.dialects.drafting import NO_DRAFTING, Drafting
 from llamaplan.domain import Probe
 from llamaplan.engine.server import NoAnswerError, ask
 
@@ -14,6 +15,7 @@ _SPARE_CELLS = 8  # a server stops an answer shortly before its slot is full
 _MOST_CHARACTERS_A_TOKEN = 8
 _SAVED_BEFORE_TOKENS = 2  # a prompt must add a token to a restored state, and so must the next
 _LEAST_SAVED_DEPTH = 64
+_UNDRAFTED_TOKENS = 4  # an answer this short may leave no room for a draft
 _STATE_LIMIT_S = 20  # to save or restore one; ik can lose its answer where that is very quick
 _TRIES = 4  # ik's ignore_eos leaves a model's other end tokens free to stop an answer
 # Greedy answers fall into loops, in which all users would route to the same experts.
@@ -40,11 +42,11 @@ class Conversations:
         batch_tokens: int,
         limit_s: float,
         saves_states: bool,
-        drafts: bool = False,
+        drafting: Drafting = NO_DRAFTING,
     ) -> None:
         self._port, self._limit_s, self._batch_tokens = port, limit_s, batch_tokens
         self._saves_states = saves_states  # the server was given --slot-save-path
-        self._drafts = drafts
+        self._drafting = drafting
         self._answers: dict[Probe, list[Timings]] = defaultdict(list)
         self._saved_tokens: dict[int, int] = {}  # by user
         starts = [len(text) * user // users for user in range(users)]
@@ -65,7 +67,7 @@ class Conversations:
         answers = self._answers[probe]
         tokens = sum(own["predicted_n"] - 1 for own in answers)
         steps = tokens - sum(own.get("draft_n_accepted", 0) for own in answers)
-        return tokens / max(steps, 1) if self._drafts and answers else None
+        return tokens / max(steps, 1) if self._drafting.most_tokens and answers else None
 
     def _prompt_tps(self, probe: Probe) -> float:
         users = range(probe.sequences)
@@ -89,13 +91,21 @@ class Conversations:
             is_one_batch = sum(own["prompt_n"] for own in timings) <= self._batch_tokens
             if len(users) > 1 and not is_one_batch:  # so they did not start together
                 raise _misread(probe, timings)
-            if not self._drafts and any(own.get("draft_n") for own in timings):
-                raise NoAnswerError("the server drafted tokens unasked; see its config.ini")
+            self._check_drafts(timings)
             if all(own["predicted_n"] > probe.tokens for own in timings):
                 self._answers[probe] += timings
                 tokens = sum(own["predicted_n"] - 1 for own in timings)
                 return float(tokens * 1000 / sum(own["predicted_ms"] for own in timings))
         raise NoAnswerError(f"the server kept ending its answers before {probe.tokens} tokens")
+
+    def _check_drafts(self, timings: list[Timings]) -> None:
+        """A server whose draft does not suit its model goes on without it."""
+        drafting, has_drafted = self._drafting, any(own.get("draft_n") for own in timings)
+        if has_drafted and not drafting.most_tokens:
+            raise NoAnswerError("the server drafted tokens unasked; see its config.ini")
+        is_long = min(own["predicted_n"] for own in timings) > _UNDRAFTED_TOKENS
+        if drafting.kind and not drafting.least_confidence and is_long and not has_drafted:
+            raise NoAnswerError("the server drafted nothing; its log says why")
 
     def _fill(self, user: int, length: int, depth: int) -> None:
         """Leave the slot holding `length` tokens. A saved state only shortens the way there."""

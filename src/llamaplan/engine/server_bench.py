@@ -1,5 +1,4 @@
-"""Probes timed in llama-server: for several users, drafts, the expert cache, and plans that no
-bench tool can load."""
+"""Probes timed in llama-server: for all that no bench tool can run, or has room for."""
 
 import tempfile
 from collections.abc import Sequence
@@ -151,7 +150,7 @@ def _time_in_one_server(
             batch_tokens=job.settings.batch,
             limit_s=job.limit_s,
             saves_states=saves_states,
-            drafts=layout.speculates,
+            drafting=layout.working_drafts,
         )
         for probe in dict.fromkeys(map(_warm_up, probes)):
             users.tokens_a_second(probe)

@@ -175,9 +175,8 @@ def bench(
 def _with_drafts(
     setup: Setup, settings: Settings, warnings: list[CodedWarning]
 ) -> tuple[Setup, Settings]:
-    setup, given = with_companions(
-        setup, GivenFlags(Flags(replace(settings, mmproj=None), frozenset()))
-    )
+    flags = Flags(replace(settings, mmproj=None), frozenset())  # no projector is measured
+    setup, given = with_companions(setup, GivenFlags(flags))
     warnings += given.warnings
     return setup, without_lacking_mtp(setup, settings)
 

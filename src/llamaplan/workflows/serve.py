@@ -77,7 +77,7 @@ def serve(
             setup.model, flags, machine=setup.machine, engine=setup.build, workload=workload
         )
         warnings = basis.warnings
-    extra = _by_flag(basis.settings.extra) | own
+    extra = _by_flag(basis.settings.extra) | (own if tuning else {})  # a plan holds them already
     extra |= {"--host": ["--host", host], "--port": ["--port", str(port)]}
     settings = replace(basis.settings, extra=tuple(w for words in extra.values() for w in words))
     setup, _ = with_draft_file(setup, settings)

@@ -28,17 +28,15 @@ class Speculation:
     @property
     def step_tokens(self) -> float:
         """That a step yields on average."""
-        return 1 / sum(
-            share / step.tokens for share, step, _ in self._steps(self.acceptance.chance)
-        )
+        steps = self._steps(self.acceptance.chance)
+        return 1 / sum(share / step.tokens for share, step, _ in steps)
 
     def parts(self, probe: Probe, chance: float | None = None) -> TimeParts:
         if probe.test == "pp":
             return self._prompt_parts(probe)
         depth, parts = probe.depth + probe.tokens / 2, TimeParts()
-        for share, step, is_by_model in self._steps(
-            self.acceptance.chance if chance is None else chance
-        ):
+        chance = self.acceptance.chance if chance is None else chance
+        for share, step, is_by_model in self._steps(chance):
             one = self._step_parts(step, depth, probe.sequences, is_by_model=is_by_model)
             add_all(parts, one, probe.tokens * share / step.tokens)
         return parts
@@ -103,19 +101,11 @@ class Speculation:
     def _drafting_s(self, step: Drafted, depth: float, users: int) -> float:
         kind, rates = self.drafting.kind, self.rates
         verified = round(step.drafts) + 1
-        if kind in BLOCK_KINDS:
-            seconds, samples = (
-                self._pass_s(Step.generating(depth, users, self.drafting.tokens)),
-                1.0,
-            )
-        else:
-            seconds, samples = (
-                step.passes * self._pass_s(Step.generating(depth, users)),
-                step.passes,
-            )
+        passes, further = (1.0, self.drafting.tokens) if kind in BLOCK_KINDS else (step.passes, 0)
+        seconds = passes * self._pass_s(Step.generating(depth, users, further))
         # The drafter also reads what the model has verified, and needs no logits for that.
         seconds = seconds + self._pass_s(Step(verified * users, users, 0, depth))
-        host_us = (samples * rates["draft_us"] + rates["draft_step_us"]) * users
+        host_us = (passes * rates["draft_us"] + rates["draft_step_us"]) * users
         clock = _USUAL_HOST_GHZ / self.layout.host.cpu.clock_ghz
         slowness: float = clock ** rates["host_clock_power"]
         return seconds + host_us * slowness / 1e6

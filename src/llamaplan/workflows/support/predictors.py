@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean
 
 from llamaplan.basics.text import counted
-from llamaplan.calibration.local import Drafter, Predictor, calibrated
+from llamaplan.calibration.local import Drafter, Predictor, calibrated, drafted_files
 from llamaplan.cost import Setup, resolve
 from llamaplan.domain import Build, InputError, Machine
 from llamaplan.machine.identity import keyed_gpus
@@ -39,14 +39,13 @@ def _fitted(path: Path, machine: Machine, build: Build, ids: tuple[str, ...]) ->
             layout = resolve(Setup(model, then, build), measurement.settings)
         except InputError:  # its flags name a device that the description lacks
             continue
-        run, kind = measurement.run, layout.drafting.kind
-        if not (run.in_server and layout.drafting.most_tokens):
-            # Its time is a plain run's, whatever drafts its flags name.
-            runs += (
-                [(layout if run.in_server else layout.as_bench(), run.points)] if run.points else []
-            )
-        elif kind and (chances := [p.acceptance for p in run.points if p.acceptance is not None]):
-            measured[model.size_bytes, layout.settings.draft_model, kind] += chances
+        run, drafting = measurement.run, layout.drafting
+        if run.in_server and drafting.most_tokens:
+            chances = [point.acceptance for point in run.points if point.acceptance is not None]
+            if chances and drafting.kind and not drafting.ngram:
+                measured[(*drafted_files(model, layout.settings), drafting.kind)] += chances
+        elif run.points:  # a bench tool's run is plain, whatever levers its flags name
+            runs.append((layout if run.in_server else layout.as_bench(), run.points))
     _log.info("Calibrating on %d stored runs", len(runs))
     acceptances = {drafter: mean(chances) for drafter, chances in measured.items()}
     return replace(calibrated(runs), acceptances=acceptances, warnings=store.damage_warnings)
