@@ -99,8 +99,10 @@ def test_each_repetition_reads_only_its_own_tokens_at_its_depth(
         assert len(long_reads) <= 4  # once for each user, and once for the prompts
 
 
-def test_a_server_that_would_draft_is_measured_without(engine_folder, tiny_gguf, completions):
-    flags = "-c 512 --spec-type ngram-simple -md absent.gguf --api-key k"
+def test_a_draft_that_would_draft_nothing_is_left_out_and_so_is_a_key(
+    engine_folder, tiny_gguf, completions
+):
+    flags = "-c 512 -md absent.gguf --spec-draft-n-max 0 --api-key k"
     run = measured(tiny_gguf, engine_folder, flags, [Probe("tg", 4, 0, 2)], 1)
     assert run.ok, run.message
     assert not any(own.get("draft_n") for _, timings in completions for own in timings)

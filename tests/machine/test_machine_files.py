@@ -39,7 +39,8 @@ def test_short_form_as_people_save_it(tmp_path, data):
     ("text", "cause"),
     [
         (f"version = 2\n{SHORT}", "Upgrade"),
-        (f'{SHORT}disk = "2TB"', "'disk' is unknown"),
+        (f'{SHORT}psu = "750W"', "'psu' is unknown"),
+        (f'{SHORT}disk = "2TB"', "no disk's rate"),
         (f'{SHORT}CPU = "9950X"', "twice"),
         ("cpu = EPYC", "not valid TOML"),
         ("cpu = true", "text in quotes"),

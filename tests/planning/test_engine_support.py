@@ -85,7 +85,8 @@ def test_other_kinds_of_draft_stay():
     ("model", "more_gib"), [("qwen3.8-27b", 0.3), ("qwen3.6-27b", 0.3), ("gemma-4-26b-a4b", 0.43)]
 )
 def test_mtp_is_found_in_the_file_in_another_release_or_beside_it(model, more_gib):
-    plain, drafting = (llamaplan.plan(model, flags, machine=MACHINE) for flags in ([], MTP))
+    asked = {"machine": MACHINE, "workload": llamaplan.Workload(speculate="off")}
+    plain, drafting = (llamaplan.plan(model, flags, **asked) for flags in ([], MTP))
     more_mib = sum(r.weights_mib for r in drafting.memory) - sum(
         r.weights_mib for r in plain.memory
     )

@@ -92,7 +92,7 @@ def test_a_block_stays_on_the_cpu_only_for_a_true_reason():
 
 def test_a_pipeline_is_given_up_before_any_weight():
     asked = {"workload": Workload(context=131072), "machine": machine_with("2x RTX 3090")}
-    flags = "-b 6144 -ub 6144 -ctk f16"
+    flags = "-b 6144 -ub 6144 -ctk f16 -sm layer"
     found = plan("qwen3-coder-30b-a3b:Q6_K", flags, **asked)
     assert "pipeline" in why(found, "-ot")
     assert found.memory[-1].weights_mib < 300
@@ -130,7 +130,7 @@ def test_a_tensor_split_that_the_engine_refuses_is_refused():
 
 
 def test_numa_spreads_only_a_mapped_file():
-    machine = machine_with("RTX 3090", cpu="2x Xeon Gold 6138", ram="384GB")
+    machine = machine_with("RTX 3090", cpu="2x Xeon Gold 6138", ram="144GB")
     found = plan("glm-4.5-air:Q8_0", machine=machine)
     assert (found.settings.numa, found.settings.load_mode) == ("distribute", "mmap")
     held = plan("glm-4.5-air:Q8_0", "-lm none", machine=machine)

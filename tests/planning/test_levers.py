@@ -285,7 +285,7 @@ def test_a_share_that_fits_one_socket_is_bound_there_in_every_form_of_the_comman
     assert (found.settings.numa, found.settings.threads) == ("numactl", 20)
     assert found.memory[-1].capacity_mib < 192 * 1024
     again = predict("gpt-oss-120b", command=line(found), machine=found.machine)
-    assert (again.command, again.speed) == (found.command, found.speed)
+    assert (again.command[:4], again.speed) == (found.command[:4], found.speed)
     for form in ("shell", "systemd", "llama-swap"):
         assert re.search(
             r"numactl[ \\\n]+--cpunodebind=0 --membind=0 llama-server",

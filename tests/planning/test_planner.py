@@ -250,7 +250,7 @@ def test_wishes_that_contradict_each_other_are_refused(flags, workload, cause):
     [
         (["Voodoo 3"], "", "not in the catalogue; assuming 8GB"),
         (["RTX 3090", "RX 7900 XTX"], "", "both CUDA and ROCm"),
-        (["RTX 3090"], "--moe-cache-mib 16000", "leave out the effect of --moe-cache-mib"),
+        (["RTX 3090"], "-ncffn 8", "leave out the effect of -ncffn"),
         ([], "-ngl 99", "has no GPU"),
     ],
 )

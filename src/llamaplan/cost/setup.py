@@ -160,8 +160,10 @@ class Layout:
     def working_drafts(self) -> Drafting:
         """`drafting`, less a kind that the build lacks, or that has nothing to draft with."""
         drafting, setup = self.drafting, self.setup
+        if drafting.kind is None:
+            return drafting
         has_file = self.settings.draft_model or drafting.repo or setup.draft or setup.side_draft
-        works = drafting.kind and can_draft(drafting.kind, self.traits)
+        works = can_draft(drafting.kind, self.traits)
         if drafting.kind == "mtp":
             works = works and drafts_with_mtp(setup.build, setup.model.architecture)
         if works and drafting.tokens and (has_file or self.runs_mtp):

@@ -158,7 +158,14 @@ def kind_of_file(path: str) -> DraftKind:
 
 def can_draft(kind: str, traits: Traits) -> bool:
     """Whether the build has that kind at all. architectures.csv says whose MTP it reads."""
-    return kind == "draft" or traits.has(f"drafts_by_{kind}")
+    return {
+        "draft": True,
+        "mtp": traits.has("drafts_by_mtp"),
+        "eagle3": traits.has("drafts_by_eagle3"),
+        "dflash": traits.has("drafts_by_dflash"),
+        "dspark": traits.has("drafts_by_dspark"),
+        "ngram": traits.has("drafts_by_ngram"),
+    }[kind]
 
 
 def chooses_drafts(settings: Settings) -> bool:

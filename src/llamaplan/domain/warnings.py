@@ -84,7 +84,9 @@ class Warn(Enum):
         "The {kind} draft is {path} in {repo}. Its {gib:.1f} GiB are counted, and its cache and "
         "buffers are estimates."
     )
-    NO_DRAFT_FILE = "{kind} needs a file to draft with, so the speeds are without it. {remedy}."
+    NO_DRAFT_FILE = (
+        "There is no file for {kind} to draft with, so the speeds are without. {remedy}."
+    )
     NO_SUCH_DRAFTING = "{engine} cannot draft with {kind}, so the speeds are without it."
     DRAFT_UNUSED = (
         "The draft model is loaded and never used, since --spec-type does not name it. Add {flags}."

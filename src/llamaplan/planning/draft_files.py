@@ -26,11 +26,12 @@ def with_draft_file(setup: Setup, settings: Settings) -> tuple[Setup, CodedWarni
     if kind == "mtp":
         return _with_mtp(setup)
     if side := fetched_side(setup, kind):
-        facts = {"path": side.path, "repo": side.repo, "gib": side.size_bytes / GIB}
-        return replace(setup, side_draft=side), Warn.DRAFT_SIDE_FILE(kind=KIND_WORDS[kind], **facts)
+        return replace(setup, side_draft=side), Warn.DRAFT_SIDE_FILE(
+            kind=KIND_WORDS[kind], path=side.path, repo=side.repo, gib=side.size_bytes / GIB
+        )
     sides = [side for side in model.drafts if side.kind == kind]
     remedy = download_step(sides) if sides else "Give one to -md"
-    return setup, Warn.NO_DRAFT_FILE(kind="--spec-type", remedy=remedy)
+    return setup, Warn.NO_DRAFT_FILE(kind=KIND_WORDS[kind], remedy=remedy)
 
 
 def _with_mtp(setup: Setup) -> tuple[Setup, CodedWarning | None]:

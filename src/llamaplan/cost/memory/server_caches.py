@@ -1,6 +1,7 @@
 """RAM that the server fills as requests come: checkpoints, and parked conversations."""
 
 from llamaplan.basics.sizes import MIB
+from llamaplan.cost.memory.drafts import draft_layout, mtp_layout
 from llamaplan.cost.setup import Layout
 
 # Two near the last prompt's end, one at its last user message, and an older one to fall back on.
@@ -29,6 +30,7 @@ def reserved_mib(layout: Layout) -> float:
 
 
 def parked_mib(layout: Layout, tokens: int, checkpoints: int) -> float:
-    """One conversation in the prompt cache, which takes its checkpoints along."""
-    state_bytes = layout.by_block(lambda cache: cache.parked_bytes(tokens)).sum()
+    """One conversation in the prompt cache, which takes its checkpoints and its draft's along."""
+    contexts = filter(None, (layout, mtp_layout(layout), draft_layout(layout)))
+    state_bytes = sum(c.by_block(lambda cache: cache.parked_bytes(tokens)).sum() for c in contexts)
     return (float(state_bytes) + checkpoints * layout.checkpoint_bytes) / MIB

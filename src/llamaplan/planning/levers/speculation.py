@@ -35,10 +35,9 @@ _LONGER_HURDLE = 1.01
 # Blocks that are pushed to the CPU are a sure cost, and how well a CPU verifies is the least sure
 # part of the gain. So each hundredth of them must be repaid by this many hundredths more.
 _EVICTION_HURDLE = 2
-_WORTH_SEARCHING = 1.05  # other settings may suit drafts that lose by less than this
 
 
-class _Trial(NamedTuple):
+class _Tried(NamedTuple):
     task: PlanTask
     drafting: Drafting
     layout: Layout | None
@@ -56,8 +55,7 @@ def weighed(plan: Plan) -> Plan:
         return decided(plan, plan, Lever(_NAME, False, why, off=off))
     best = min((_best_length(plan, *drafter) for drafter in _drafters(task)), key=lambda t: t.cost)
     layout, found, plain_cost = best.layout, None, cost_of(task, plan.layout)
-    makes_room = layout is None or _evicted(layout, plan.layout) > 0
-    if makes_room or best.cost < plain_cost * (_WORTH_SEARCHING if best.drafting.kind else 1):
+    if layout is None or best.cost * _HURDLE < plain_cost:  # or else no search would make it clear
         found = planned(best.task)
         layout = found.layout if found else None
     is_on = found is not None and _low_cost(plan, found.layout) * _HURDLE < plain_cost
@@ -104,7 +102,7 @@ def _drafters(task: PlanTask) -> Iterator[tuple[Setup, Drafting]]:
         yield setup, Drafting(ngram=NGRAM, ngram_tokens=NGRAM_TOKENS)
 
 
-def _best_length(plan: Plan, setup: Setup, drafting: Drafting) -> _Trial:
+def _best_length(plan: Plan, setup: Setup, drafting: Drafting) -> _Tried:
     """Longer and longer, for as long as that gains."""
     best = None
     for tokens in _LENGTHS if drafting.kind else (0,):
@@ -116,16 +114,16 @@ def _best_length(plan: Plan, setup: Setup, drafting: Drafting) -> _Trial:
     return best
 
 
-def _tried(plan: Plan, setup: Setup, drafting: Drafting) -> _Trial:
+def _tried(plan: Plan, setup: Setup, drafting: Drafting) -> _Tried:
     held = with_drafting(plan.space.task.held, drafting, setup.traits)
     task = replace(plan.space.task, setup=setup).holding(mtp=held.mtp, extra=held.extra)
     layout = placed_anew(plan, task)
     if layout and _evicted(layout, plan.layout) > 0:
-        # Blocks were pushed off the GPU, and a smaller cache may keep them there.
-        frugal = placed_anew(plan, task, attention=(True, task.cache_types[-1]))
+        # Blocks were pushed off the GPU, and smaller buffers may keep them there.
+        frugal = placed_anew(plan, task, attention=(True, task.cache_types[-1]), ubatch=512)
         layout = min((layout, frugal), key=lambda each: cost_of(task, each))
     cost = (cost_of(task, layout) + _low_cost(plan, layout)) / 2 if layout else inf
-    return _Trial(task, drafting, layout, cost)
+    return _Tried(task, drafting, layout, cost)
 
 
 def _low_cost(plan: Plan, layout: Layout) -> float:
