@@ -7,4 +7,4 @@ import pytest
 
 needs_links = pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege here")
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs sh, signals or a pty")
-takes_minutes = pytest.mark.skipif(not os.environ.get("CI"), reason="takes minutes: set CI=1")
+slow = pytest.mark.skipif(not os.environ.get("CI"), reason="slow: set CI=1")

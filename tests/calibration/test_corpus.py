@@ -7,6 +7,7 @@ from statistics import mean
 
 import pytest
 from layouts import machine_with, model_named
+from marks import slow
 
 from llamaplan import InputError, Workload, validate
 from llamaplan.calibration.cases import case_of
@@ -51,6 +52,7 @@ def planned(setup, rates, workload):
     return Timing(best_plan(Space(replace(task, rates=rates))).layout, rates)
 
 
+@slow
 def test_cross_validated_errors_do_not_get_worse():
     overall = validate().classes[-1]
     assert overall.setups == 101

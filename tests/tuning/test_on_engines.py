@@ -13,7 +13,7 @@ from contextlib import closing
 import psutil
 import pytest
 from engine_parts import rpc_server, vulkan_variables
-from marks import takes_minutes
+from marks import slow
 
 from llamaplan import list_measurements
 from llamaplan.cli.app import run
@@ -75,7 +75,7 @@ def test_a_tuning_for_two_users_measures_both_and_says_whose_speed_it_is(
     assert "generation is for one of 2 users" in capsys.readouterr().out
 
 
-@takes_minutes
+@slow
 def test_a_model_split_between_the_cpu_and_a_vulkan_gpu(
     llamaplan, engine_folder, tmp_path, monkeypatch
 ):
@@ -96,6 +96,7 @@ def test_a_model_split_between_the_cpu_and_a_vulkan_gpu(
     assert [block["expert_devices"] for block in tuned["blocks"]] == [["Host"], ["Vulkan0"]]
 
 
+@slow
 def test_a_slow_model_is_searched_on_a_slice_and_confirmed_whole(
     llamaplan, engine_folder, tmp_path, monkeypatch
 ):
@@ -170,7 +171,7 @@ def test_ctrl_c_shows_the_best_so_far_and_leaves_no_child(engine_folder, tiny_gg
     assert engines_left(home) == []
 
 
-@takes_minutes
+@slow
 def test_twenty_kills_lose_no_run_and_resume_finishes(engine_folder, tiny_gguf, home):
     rng, known = random.Random(0), {}
     for _ in range(20):

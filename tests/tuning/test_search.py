@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 from layouts import machine_with, model_named
+from marks import slow
 from simulated import SimulatedMachine, SimulatedRunner
 
 from llamaplan.basics.ratios import paired_gains
@@ -88,6 +89,7 @@ def test_it_learns_the_true_memory_edge(reports_peaks):
     assert failures <= (0 if reports_peaks else 2)
 
 
+@slow
 def test_a_floor_on_tg_holds_while_pp_is_raised():
     def tg_against_default(**options):
         confirmation, winner = finished(searched(simulated(noise=0.005), goal="pp", **options))
@@ -136,6 +138,7 @@ def test_a_winner_that_fails_in_the_server_gives_way():
     assert confirmation.first_that_serves()[0] is confirmation.preference()[1]
 
 
+@slow
 def test_drift_is_seen_by_a_control_run():
     truth = replace(HONEST, thread_cliff=(8, 2.0))
     assert searched(simulated(truth, noise=0.001, drift=0)).drift is None
