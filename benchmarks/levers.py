@@ -59,8 +59,7 @@ def in_turns(runner, layouts, probe=ANSWER):
 
 def predicted_gain(layout, acceptance=None, probe=ANSWER):
     setup = replace(layout.setup, text=DraftedText(stated=acceptance))
-    timing = Timing(replace(layout, setup=setup), shipped().rates)
-    return timing.plain.seconds(probe) / timing.seconds(probe)
+    return Timing(replace(layout, setup=setup), shipped().rates).draft_gain(probe)
 
 
 def print_gain(name, layout, points, gain):

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from llamaplan.domain import InputError
 
@@ -65,3 +65,8 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def last_name(path: str) -> str:
+    """A path's file name, whichever system's slashes it has."""
+    return PureWindowsPath(path).name

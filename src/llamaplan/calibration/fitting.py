@@ -62,9 +62,8 @@ def log_speeds(timing: Timing, probes: Sequence[Probe]) -> list[Vector]:
 
 def _predicted(timing: Timing, observation: Observation) -> Vector:
     if observation.is_gain:
-        probe = observation.probe
-        plain: Vector = np.log([probe.tokens / timing.plain.seconds(probe)])[0]
-        return log_speeds(timing, [probe])[0] - plain
+        gain: Vector = np.log([timing.draft_gain(observation.probe)])[0]
+        return gain
     if observation.against is None:
         return log_speeds(timing, [observation.probe])[0]
     own, other = log_speeds(timing, [observation.probe, observation.against])

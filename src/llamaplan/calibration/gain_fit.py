@@ -34,8 +34,8 @@ def reported_gain(report: Report) -> float:
 
 
 def predicted_gain(case: Case, rates: Rates) -> float:
-    timing, (probe,) = Timing(case.layout, rates), case.probes
-    return timing.plain.seconds(probe) / timing.seconds(probe)
+    (probe,) = case.probes
+    return Timing(case.layout, rates).draft_gain(probe)
 
 
 def fit_draft_rates(rows: Rows, rates: Rates) -> dict[str, float]:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from math import exp, hypot, log
-from pathlib import PureWindowsPath
 from statistics import median
 
 import numpy as np
 
+from llamaplan.basics.text import last_name
 from llamaplan.calibration.fitting import (
     Fit,
     Observation,
@@ -103,7 +103,7 @@ class Predictor:
 
 def drafted_files(model: Model, settings: Settings) -> tuple[int, str]:
     """The model's size, and the name of any file that drafts for it."""
-    return model.size_bytes, PureWindowsPath(settings.draft_model or "").name
+    return model.size_bytes, last_name(settings.draft_model or "")
 
 
 def machine_priors(rates: Rates, layouts: Sequence[Layout]) -> dict[str, Prior]:

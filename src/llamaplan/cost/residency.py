@@ -19,6 +19,13 @@ def miss_share(held: float, touched: float, locality: float = 1.0) -> float:
     return (1 - held) / (1 + locality * held / (_STEPS_IN_USE * touched))
 
 
+def expert_bytes(layout: Layout, *, on_host: bool) -> float:
+    """Of those on the host, or else on the GPUs. Without an MTP block's."""
+    table, placement = table_of(layout.setup.model), layout.placement
+    is_there = (as_places(placement.tensor_places) == placement.host) == on_host
+    return float(table.size_bytes[table.is_expert & ~table.is_mtp & is_there].sum())
+
+
 def cacheable_bytes(layout: Layout) -> NDArray[np.float64]:
     """By layer. The GPU's cache serves only blocks that have all their experts on the host."""
     table, placement = table_of(layout.setup.model), layout.placement

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
+from llamaplan.basics.text import last_name
 from llamaplan.dialects.parse import parse_flags
 from llamaplan.dialects.traits import Traits
 from llamaplan.dialects.words import flag_name, named_values
@@ -152,7 +153,7 @@ def _own_flags(words: tuple[str, ...], family: Family) -> tuple[str | None, Sett
 
 def kind_of_file(path: str) -> DraftKind:
     """Publishers put the kind in a draft's name."""
-    name = re.split(r"[/\\]", path.lower())[-1]
+    name = last_name(path).lower()
     return next((kind for word, kind in _KIND_BY_WORD.items() if word in name), "draft")
 
 

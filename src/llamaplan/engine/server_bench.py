@@ -101,6 +101,7 @@ def _needs_full_window_cache(layout: Layout, probe: Probe) -> bool:
 
 def _served(layout: Layout, probes: Sequence[Probe]) -> Layout:
     """As a bench tool runs it, but for its drafts: with no more context than the probes fill."""
+    layout = layout if layout.speculates else plain_layout(layout)
     build, asked = layout.setup.build, layout.settings
     slots = max(probe.sequences for probe in probes)
     cells = max(map(cells_for, probes)) + layout.working_drafts.most_tokens
@@ -108,9 +109,6 @@ def _served(layout: Layout, probes: Sequence[Probe]) -> Layout:
     is_shared = layout.traits.has_cache_per_slot and layout.streams < layout.slots
     # In a shared window's cache, one user pushes out the token that the server needs of another.
     shares_cache = is_shared and not layout.setup.model.window_tokens
-    if not layout.speculates:
-        layout = plain_layout(layout)
-        asked = layout.settings
     left_out = [flag for flag in bench_extras(asked, build)[1] if not is_timed_in_server(flag)]
     settings = replace(
         without_server_settings(asked),

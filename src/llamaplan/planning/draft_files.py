@@ -2,9 +2,9 @@
 of another release."""
 
 from dataclasses import replace
-from pathlib import PureWindowsPath
 
 from llamaplan.basics.sizes import GIB
+from llamaplan.basics.text import last_name
 from llamaplan.cost import Setup
 from llamaplan.dialects.draft_spelling import with_drafting
 from llamaplan.dialects.drafting import KIND_WORDS, drafting_of
@@ -75,19 +75,15 @@ def fetched_side(setup: Setup, kind: str) -> DraftFile | None:
         side
         for side in model.drafts
         if side.repo == (model.hf_ref or "").partition(":")[0]
-        and _file_name(side.path).startswith(f"{kind}-")
+        and last_name(side.path).startswith(f"{kind}-")
     ]
     return max(sides, key=lambda side: ("F16" not in side.path, side.size_bytes), default=None)
 
 
 def _named(setup: Setup, settings: Settings) -> DraftFile | None:
     """The catalogue knows the size of a published draft that is not here yet."""
-    name = _file_name(settings.draft_model or "")
-    return next((side for side in setup.model.drafts if _file_name(side.path) == name), None)
-
-
-def _file_name(path: str) -> str:
-    return PureWindowsPath(path).name  # which knows both kinds of slash
+    name = last_name(settings.draft_model or "")
+    return next((side for side in setup.model.drafts if last_name(side.path) == name), None)
 
 
 def without_lacking_mtp(setup: Setup, settings: Settings) -> Settings:

@@ -1,8 +1,9 @@
 """Memory and speed of given flags."""
 
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
+from llamaplan.basics.text import last_name
 from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import Command, flag_groups, parse_command
 from llamaplan.dialects.drafting import DRAFTING_FLAGS
@@ -70,10 +71,10 @@ def _model_in(pasted: Command | None) -> str:
     name = pasted.flags.model
     groups = flag_groups(pasted.flags.settings.extra)
     if files := [g[1] for g in groups if g[0] in ("-hff", "--hf-file") and len(g) > 1]:
-        _, quant = name_and_quant(PureWindowsPath(files[-1]).name, None)
+        _, quant = name_and_quant(last_name(files[-1]), None)
         return f"{name.partition(':')[0]}:{quant}" if quant else name
     if name.lower().endswith(".gguf") and not Path(name).expanduser().exists():
-        file_name = PureWindowsPath(name).name  # which knows both kinds of slash
+        file_name = last_name(name)
         title, quant = name_and_quant(file_name, None)
         if quant and entry_or_none(title):
             return file_name

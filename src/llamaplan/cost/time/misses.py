@@ -6,9 +6,8 @@ from llamaplan.basics.sizes import MIB
 from llamaplan.cost.constants import Rates, slower_of
 from llamaplan.cost.memory.paging import pageable_bytes
 from llamaplan.cost.memory.totals import memory_of
-from llamaplan.cost.residency import cacheable_bytes, miss_share
+from llamaplan.cost.residency import cacheable_bytes, expert_bytes, miss_share
 from llamaplan.cost.setup import Layout
-from llamaplan.cost.table import as_places, table_of
 from llamaplan.cost.time.cpu import CpuTime
 from llamaplan.cost.time.gpu import GpuTime
 from llamaplan.cost.time.parts import TimeParts, add_overlapped
@@ -52,14 +51,11 @@ def cached_experts(layout: Layout, gpus: list[GpuTime], *, is_pinned: bool) -> C
     cache, placement = layout.expert_cache, layout.placement
     if not cache.size_mib or not (served_bytes := float(cacheable_bytes(layout).sum())):
         return None
-    table = table_of(layout.setup.model)
-    is_on_host = as_places(placement.tensor_places) == placement.host
-    host_bytes = float(table.size_bytes[is_on_host & table.is_expert & ~table.is_mtp].sum())
     counts = [placement.block_places.count(gpu) for gpu in placement.gpus]
     pairs = zip(gpus, counts, strict=True)
     return CachedExperts(
         gpus[counts.index(max(counts))],
-        served_bytes / host_bytes,
+        served_bytes / expert_bytes(layout, on_host=True),
         min(cache.size_mib * MIB / served_bytes, 1),
         cache.cpu_share,
         sum(gpu.upload_byte_s(is_pinned) * count for gpu, count in pairs) / sum(counts),
@@ -87,10 +83,10 @@ def paged_weights(layout: Layout, rates: Rates) -> PagedWeights | None:
     disk = layout.setup.machine.disk
     if disk is None or not (paged_bytes := memory_of(layout).host.paged_mib * MIB):
         return None
-    expert_bytes = pageable_bytes(layout, of_experts=True)
-    dense_bytes = pageable_bytes(layout) - expert_bytes
+    routed_bytes = pageable_bytes(layout, of_experts=True)
+    dense_bytes = pageable_bytes(layout) - routed_bytes
     return PagedWeights(
-        max(1 - paged_bytes / max(expert_bytes, 1), 0),
-        1 - max(paged_bytes - expert_bytes, 0) / max(dense_bytes, 1),
+        max(1 - paged_bytes / max(routed_bytes, 1), 0),
+        1 - max(paged_bytes - routed_bytes, 0) / max(dense_bytes, 1),
         1 / (disk.read_gbs * rates["disk_read"] * 1e9),
     )

@@ -128,9 +128,9 @@ class Passes:
 
     def _on_cpu(self, parts: TimeParts, cpu: CpuTime, place: int, loads: Loads) -> list[_Attending]:
         layout, work = self.layout, self.work[place]
-        helper = layout.stream_place if place == layout.placement.host else None
-        streamed = DeviceWork()
         is_host = place == layout.placement.host
+        helper = layout.stream_place if is_host else None
+        streamed = DeviceWork()
         for matrices in loads.reached(work.matrices):
             load = loads.of(matrices)
             if is_host and self._paged:

@@ -27,6 +27,10 @@ class Timing:
     def parts(self, probe: Probe) -> TimeParts:
         return (self.speculation or self.plain).parts(probe)
 
+    def draft_gain(self, probe: Probe) -> float:
+        """Against the same placement without drafts."""
+        return self.plain.seconds(probe) / self.seconds(probe)
+
     def ceiling_tps(self) -> float:
         """The bandwidth equation. With drafts, one reading of the weights yields several tokens."""
         return self.plain.ceiling_tps() * (self.speculation.step_tokens if self.speculation else 1)

@@ -3,6 +3,7 @@
 from math import hypot, log, sqrt
 
 from llamaplan.cost.time.parts import CPU_PARTS, GPU_PARTS, TimePart
+from llamaplan.cost.time.speculation import Speculation
 from llamaplan.cost.time.timing import Timing
 from llamaplan.domain import Probe
 
@@ -53,13 +54,11 @@ def with_levers(width: float, timing: Timing, probe: Probe) -> float:
     if probe.test == "tg" and layout.expert_cache.size_mib:
         widths.append(_EXPERT_CACHE_WIDTH)
     if probe.test == "tg" and timing.speculation:
-        widths += [acceptance_width(timing, probe), _DRAFT_STEP_WIDTH]
+        widths += [_acceptance_width(timing.speculation, probe), _DRAFT_STEP_WIDTH]
     return hypot(*widths)
 
 
-def acceptance_width(timing: Timing, probe: Probe) -> float:
-    if (drafts := timing.speculation) is None:
-        return 0.0
+def _acceptance_width(drafts: Speculation, probe: Probe) -> float:
     chances = drafts.acceptance.low, drafts.acceptance.high
     low_s, high_s = (sum(drafts.parts(probe, chance).values()) for chance in chances)
     return abs(log(low_s / high_s)) / 2

@@ -65,7 +65,7 @@ def _drafts(timing: Timing, request: Request) -> Iterator[CodedWarning]:
 
 def _gain(timing: Timing, request: Request) -> float:
     _, output = request.probes_at(request.depth)
-    return timing.plain.seconds(output) / timing.seconds(output)
+    return timing.draft_gain(output)
 
 
 def _paging(layout: Layout, memory: MemoryUse) -> Iterator[CodedWarning]:

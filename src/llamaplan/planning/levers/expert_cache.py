@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from llamaplan.basics.sizes import MIB
 from llamaplan.cost import Layout, Timing, memory_of
-from llamaplan.cost.table import as_places, table_of
+from llamaplan.cost.residency import expert_bytes
 from llamaplan.cost.time.work import expert_share
 from llamaplan.dialects.expert_cache import (
     ExpertCache,
@@ -28,7 +28,7 @@ def weighed(plan: Plan) -> Plan:
     build, sites = task.setup.build, layout.placement.sites
     has_cards = sites and all(site.device.is_card for site in sites)
     is_held = expert_cache_of(task.held).size_mib or task.held.split_mode != "layer"
-    if is_held or not has_cards or not _expert_mib(layout, on_host=True):
+    if is_held or not has_cards or not expert_bytes(layout, on_host=True):
         return plan
     is_listed, off = lists_expert_cache(build), side_of(task, layout)
     if not (is_listed or task.setup.traits.has("expert_cache")):
@@ -60,15 +60,9 @@ def _caches(plan: Plan) -> Iterator[ExpertCache]:
     """In the room that the plan gives to experts, or leaves free."""
     task, layout = plan.space.task, plan.layout
     room_mib = sum(max(row.spare_mib - task.margin_mib, 0) for row in memory_of(layout).gpus)
-    room_mib += 0 if task.holds_placement else _expert_mib(layout, on_host=False)
+    room_mib += 0 if task.holds_placement else expert_bytes(layout, on_host=False) / MIB
     for share in _ROOM_SHARES:
         if size_mib := int(room_mib * share) // _STEP_MIB * _STEP_MIB:
             yield ExpertCache(size_mib)
             if has_cpu_share(task.setup.build):
                 yield ExpertCache(size_mib, _CPU_SHARE)
-
-
-def _expert_mib(layout: Layout, *, on_host: bool) -> float:
-    table, placement = table_of(layout.setup.model), layout.placement
-    is_there = (as_places(placement.tensor_places) == placement.host) == on_host
-    return float(table.size_bytes[table.is_expert & ~table.is_mtp & is_there].sum()) / MIB
