@@ -22,7 +22,7 @@ from statistics import mean, median
 from llamaplan import load_model, this_machine
 from llamaplan.cost import Setup, Timing, memory_of, resolve, shipped
 from llamaplan.cost.acceptance import DraftedText
-from llamaplan.cost.time.uncertainty import spread_factor, with_levers
+from llamaplan.cost.time.uncertainty import prior_width, with_levers
 from llamaplan.dialects import parse_flags
 from llamaplan.domain import Disk, Probe
 from llamaplan.engine import EngineRunner, probe_build
@@ -137,9 +137,7 @@ def paged(cgroup):
             run = runner.measure(layout, [probe], 3, LIMIT_S)
             timing = Timing(layout, shipped().rates)
             tps = probe.tokens / timing.seconds(probe)
-            width = with_levers(
-                shipped().spread["tg"] * spread_factor(timing, probe), timing, probe
-            )
+            width = with_levers(prior_width(timing, probe, shipped()), timing, probe)
             samples = ", ".join(f"{s:.1f}" for point in run.points for s in point.samples_tps)
             paged_gib = memory_of(layout).host.paged_mib / 1024
             print(

@@ -1,21 +1,40 @@
 """A reported setup, rebuilt as the cost model's input."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 
 from llamaplan.calibration.corpus_format import Report, ReportedSpeculation
 from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.cost.acceptance import DraftedText, chance_for
+from llamaplan.cost.setup import ALL_FLASH_KERNELS
 from llamaplan.dialects import Tool, flag_groups, parse_flags, split_words
 from llamaplan.dialects.draft_spelling import with_drafting
 from llamaplan.dialects.drafting import drafting_of
+from llamaplan.dialects.support import can_load
 from llamaplan.dialects.versions import flash_is_default, reported_build
-from llamaplan.domain import Build, CodedWarning, Disk, InputError, Probe, Settings, Warn
+from llamaplan.domain import (
+    Build,
+    CodedWarning,
+    Disk,
+    InputError,
+    Machine,
+    Model,
+    Probe,
+    Settings,
+    Warn,
+)
 from llamaplan.machine import reported_machine
+from llamaplan.machine.catalogue.generations import generation_of
 from llamaplan.machine.text.disk import parse_disk
 from llamaplan.model import reported_model
 from llamaplan.model.catalogue.models import reported_with_mtp
 from llamaplan.planning.draft_files import with_draft_file
 
+_ON_WINDOWS = re.compile(r"(?:^|[;,] )Windows\b")
+_WITH_ALL_FLASH_KERNELS = re.compile(rf"(?:^|[;,] )built with \S*{ALL_FLASH_KERNELS}")
+_DDR5_YEAR = 2022
 _USUAL_TOKENS = {"pp": 512, "tg": 128}
 _TOOLS: dict[str | None, Tool] = {
     "llama-bench": "bench",
@@ -35,6 +54,10 @@ class Case:
     warnings: tuple[CodedWarning, ...]
 
     @property
+    def backend(self) -> str:
+        return self.layout.backend(0) if self.machine_class != "CPU only" else "CPU"
+
+    @property
     def machine_class(self) -> str:
         placement = self.layout.placement
         used = {placement.sites[p].device for p in set(placement.layer_places) - {placement.host}}
@@ -46,6 +69,9 @@ class Case:
         return "hybrid" if on_host > 2 else "all on GPUs"
 
 
+Rows = Sequence[tuple[Report, Case]]
+
+
 def case_of(report: Report) -> Case:
     model = reported_model(
         report.shape or report.model or "",
@@ -53,10 +79,12 @@ def case_of(report: Report) -> Case:
         size_gib=report.file_gib,
         tensor_types=report.tensor_types,
     )
-    build = reported_build(report.engine or "", str(report.build), report.date)
+    build = _build(report, model)
     tool = _TOOLS.get(report.tool, "server")
     is_bench = tool != "server"
-    machine = replace(reported_machine(report.hardware()), disk=_disk(report))
+    machine = replace(_machine(report), disk=_disk(report))
+    if _ON_WINDOWS.search(report.note or ""):
+        machine = replace(machine, os="windows")
     setup = Setup(model, machine, build, is_bench=is_bench)
     probes = tuple(
         Probe(
@@ -88,6 +116,28 @@ def case_of(report: Report) -> Case:
     if (layout.drafting.most_tokens or report.speculation) and not layout.speculates:
         warnings.append(Warn.REPORT_WITHOUT_LEVER(id=report.id, lever="its speculation"))
     return Case(report.id, report.machine_id or report.id, layout, probes, tuple(warnings))
+
+
+def _machine(report: Report) -> Machine:
+    """Where neither CPU nor RAM is named, they are taken to be of the time of the newest card."""
+    hardware = report.hardware()
+    machine, ram = reported_machine(hardware), hardware["ram"] or {}
+    years = [generation_of(gpu).year for gpu in machine.gpus if gpu.is_card]
+    if report.cpu or ram.get("type") or ram.get("mts") or max(years, default=inf) >= _DDR5_YEAR:
+        return machine
+    return reported_machine(hardware | {"ram": ram | {"type": "DDR4"}})
+
+
+def _build(report: Report, model: Model) -> Build:
+    """A run can be far younger than its build. A number too low for the model is a slip."""
+    engine, version = report.engine or "", str(report.build)
+    build, by_number = (reported_build(engine, version, date) for date in (report.date, None))
+    months = sorted(filter(None, (build.date, by_number.date)))
+    if len(months) == 2 and can_load(by_number, model.architecture, model.metadata):
+        build = reported_build(engine, version, months[0])
+    if _WITH_ALL_FLASH_KERNELS.search(report.note or ""):
+        build = replace(build, cpu_features=("AVX2", ALL_FLASH_KERNELS))
+    return build
 
 
 def _disk(report: Report) -> Disk | None:

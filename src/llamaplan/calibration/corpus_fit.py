@@ -1,98 +1,110 @@
-"""The shipped constants: fitted on the corpus, and cross-validated by machine."""
+"""The shipped constants, fitted on the corpus.
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from math import log
+A report's speeds share its machine's faults, so they are no independent readings. Three things are
+fitted instead: each machine's level, how its series differ from that, and how each series changes
+with its settings. A series is one model on one build.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from math import hypot
+from typing import NamedTuple
 
 import numpy as np
 
-from llamaplan.calibration.cases import Case
+from llamaplan.calibration.cases import Case, Rows
 from llamaplan.calibration.corpus_format import Report
-from llamaplan.calibration.fitting import Observation, Prior, fit
-from llamaplan.calibration.validation import CheckedSetup, Validation, check
-from llamaplan.cost import Fitted, constants
+from llamaplan.calibration.fitting import Contrasts, Fit, Observation, Vector, fit
+from llamaplan.calibration.gain_fit import fit_draft_rates, with_baselines
+from llamaplan.calibration.priors import starting_priors
+from llamaplan.cost import Rates, Timing
+from llamaplan.cost.time.uncertainty import kind_shares, missing_fact_widths
 from llamaplan.domain import Test
 
-Rows = Sequence[tuple[Report, Case]]
-FOLDS = 5
-_NOISE: dict[Test, float] = {"pp": 0.18, "tg": 0.1}
-_READINGS_A_MACHINE = 2.0  # for each of pp and tg, however many points it reports
-_RATIOS_A_MACHINE, _RATIO_NOISE = 4.0, 0.07
-_INTERVAL_SHARE = 0.8
-_UNIT_SPREAD: dict[Test, float] = {"pp": 1.0, "tg": 1.0}
+
+class _Tiers(NamedTuple):
+    level: float
+    series: float
+    point: float
 
 
-def starting_priors() -> dict[str, Prior]:
-    """The physical bounds lie about two standard deviations out."""
-    return {c.name: Prior(c.start, log(c.high / c.low) / 4, c.low, c.high) for c in constants()}
+_NOISE: dict[Test, _Tiers] = {"tg": _Tiers(0.11, 0.08, 0.045), "pp": _Tiers(0.18, 0.14, 0.07)}
+_MOST_READINGS = _Tiers(0.8, 1.2, 1.0)  # of one machine and test, however much it reports
+_LEVEL_SKEW = 1.1  # many things slow a machine down, and few speed it up
+_FREEDOM = 2.0
+_NOISE_A_WIDTH = 0.5  # of the interval that missing facts cause
+_LEAST_KIND_SHARE = 0.2  # of the time, for a report to say something of a kind of hardware
 
 
-def fit_rates(rows: Rows) -> dict[str, float]:
-    """Each machine weighs the same, and so does each of a machine's setups."""
-    readings = [list(_readings(report, case)) for report, case in rows]
-    setups = Counter(
-        (case.machine_id, kind)
-        for (_, case), own in zip(rows, readings, strict=True)
-        for kind in set(map(_kind, own))
-    )
-    data = []
-    for (_, case), own in zip(rows, readings, strict=True):
-        points = Counter(map(_kind, own))
-        shares = {kind: setups[case.machine_id, kind] * count for kind, count in points.items()}
-        data.append((case.layout, [replace(o, weight=o.weight / shares[_kind(o)]) for o in own]))
-    return fit(data, starting_priors()).rates
+def is_plain(report: Report) -> bool:
+    return not report.caveat and not report.storage
 
 
-def _readings(report: Report, case: Case) -> Iterator[Observation]:
-    """Several users' generation counts as a ratio to one's, free of the machine's own level."""
-    pairs = zip(report.points, case.probes, strict=True)
-    speeds = [(probe, point.tps / probe.sequences) for point, probe in pairs if point.tps]
-    by_probe = dict(speeds)
-    for probe, tps in speeds:
-        alone = replace(probe, sequences=1)
-        if probe.test == "tg" and probe != alone and alone in by_probe:
-            yield Observation(probe, tps / by_probe[alone], _RATIOS_A_MACHINE, _RATIO_NOISE, alone)
-        else:
-            yield Observation(probe, tps, _READINGS_A_MACHINE, _NOISE[probe.test])
+def fit_rates(rows: Rows, start: Rates | None = None) -> dict[str, float]:
+    """`start` only shortens the search."""
+    rows = [row for row in rows if is_plain(row[0])]
+    priors = starting_priors()
+    data = [(case.layout, list(_observations(report, case))) for report, case in rows]
+    contrasts = _contrasts(rows, [observations for _, observations in data])
+    near = start and Fit({name: start[name] for name in priors}, np.empty(0))
+    rates = fit(data, priors, near or None, contrasts=contrasts).rates
+    return fit_draft_rates(with_baselines(rows), rates)
 
 
-def _kind(observation: Observation) -> tuple[Test, bool]:
-    return observation.probe.test, observation.against is None
+def machines_by_kind(rows: Rows, rates: Rates) -> dict[str, int]:
+    seen: set[tuple[str, str]] = set()
+    for report, case in rows:
+        timing = Timing(case.layout, rates)
+        for probe in {p.test: p for p in case.probes if is_plain(report)}.values():
+            shares = kind_shares(case.layout, timing.parts(probe)).items()
+            seen |= {(kind, case.machine_id) for kind, s in shares if s >= _LEAST_KIND_SHARE}
+    return dict(sorted(Counter(kind for kind, _ in seen).items()))
 
 
-def cross_validate(rows: Rows) -> tuple[Validation, dict[Test, float]]:
-    """Fold = the machine's index among the sorted ids, mod 5. Also the spread of all folds.
+def _observations(report: Report, case: Case) -> Iterator[Observation]:
+    baseline_tps = report.speculation and report.speculation.baseline_tps
+    for point, probe in zip(report.points, case.probes, strict=True):
+        if point.tps:
+            yield Observation(probe, point.tps / probe.sequences)
+        if baseline_tps and probe.test == "tg":
+            yield Observation(probe, baseline_tps, without_drafts=True)
 
-    A fold's intervals come from the other folds' held-out errors, never from its own.
-    """
-    machines = sorted({case.machine_id for _, case in rows})
-    folds = [machines.index(case.machine_id) % FOLDS for _, case in rows]
-    rates = {
-        fold: fit_rates([row for row, own in zip(rows, folds, strict=True) if own != fold])
-        for fold in set(folds)
-    }
-    held_out = [
-        check(*row, Fitted(rates[f], _UNIT_SPREAD)) for row, f in zip(rows, folds, strict=True)
+
+def _contrasts(rows: Rows, observations: list[list[Observation]]) -> Contrasts:
+    starts = {name: prior.value for name, prior in starting_priors().items()}
+    series: dict[tuple[str, Test], dict[Hashable, list[int]]] = defaultdict(dict)
+    doubts: list[float] = []
+    for (report, case), own in zip(rows, observations, strict=True):
+        setup, timing = case.layout.setup, Timing(case.layout, starts)
+        key = (setup.model.size_bytes, setup.build, report.tool, setup.machine.gpus)
+        for probe in (observation.probe for observation in own):
+            series[case.machine_id, probe.test].setdefault(key, []).append(len(doubts))
+            doubts.append(_NOISE_A_WIDTH * hypot(*missing_fact_widths(timing, probe).values()))
+    sums = [
+        each
+        for (_, test), groups in series.items()
+        for each in _sums(list(groups.values()), _NOISE[test], np.array(doubts))
     ]
-    spreads = {
-        fold: _spread([setup for setup, own in zip(held_out, folds, strict=True) if own != fold])
-        for fold in rates
-    }
-    checked = (
-        check(*row, Fitted(rates[f], spreads[f])) for row, f in zip(rows, folds, strict=True)
-    )
-    return Validation(tuple(checked), cross_validated=True), _spread(held_out)
+    matrix, weight, noise, skew = (np.array(column) for column in zip(*sums, strict=True))
+    return Contrasts(matrix, weight, noise, skew, _FREEDOM)
 
 
-def _spread(unit_checks: Sequence[CheckedSetup]) -> dict[Test, float]:
-    def covering(test: Test) -> float:
-        errors = [
-            abs(log(point.predicted / point.tps)) / log(point.high / point.predicted)
-            for setup in unit_checks
-            for point in setup.points
-            if point.test == test and point.tps
-        ]
-        return float(np.quantile(errors, _INTERVAL_SHARE))
+def _sums(
+    series: list[list[int]], noise: _Tiers, doubts: Vector
+) -> Iterator[tuple[Vector, float, float, float]]:
+    """Of one machine and test: a row of the contrasts, with its weight, noise and skew."""
 
-    return {"pp": covering("pp"), "tg": covering("tg")}
+    def mean_of(indexes: list[int]) -> Vector:
+        return np.bincount(indexes, minlength=len(doubts)) / len(indexes)
+
+    means = [mean_of(indexes) for indexes in series]
+    level = np.mean(means, axis=0)
+    yield level, _MOST_READINGS.level, hypot(noise.level, level @ doubts), _LEVEL_SKEW
+    if len(series) > 1:
+        weight = min(len(series) - 1, _MOST_READINGS.series) / len(series)
+        yield from ((mean - level, weight, noise.series, 1.0) for mean in means)
+    varied = [(own, mean) for own, mean in zip(series, means, strict=True) if len(own) > 1]
+    points = sum(len(own) for own, _ in varied)
+    for own, mean in varied:
+        weight = min((points - len(varied)) / 2, _MOST_READINGS.point) / points
+        yield from ((mean_of([index]) - mean, weight, noise.point, 1.0) for index in own)

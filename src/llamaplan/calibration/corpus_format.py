@@ -11,8 +11,8 @@ from llamaplan.domain import InputError, Test
 from llamaplan.domain.tokens import MAX_TOKENS
 from llamaplan.domain.workload import MAX_USERS
 
-SHIPPED_CORPUS = Path(__file__).parent / "data" / "corpus.jsonl"
-SHIPPED_GAINS = SHIPPED_CORPUS.with_name("speculation.jsonl")  # each with its baseline_tps
+FIRST_CORPUS = Path(__file__).parent / "data" / "corpus.jsonl"
+CORPUS_2026 = FIRST_CORPUS.with_name("corpus-2026.jsonl")
 MAX_CORPUS_BYTES = 64 * 2**20
 _Positive = Annotated[float, Field(gt=0, lt=1e9)]
 
@@ -75,6 +75,10 @@ class Report(BaseModel):
     speculation: ReportedSpeculation | None = None
     storage: ReportedStorage | None = None  # of a run that was paged
     points: list[ReportedPoint]
+    source: str | None = None
+    note: str | None = None
+    grid: str | None = None  # rows with one name differ in their settings alone
+    caveat: str | None = None  # why the row is no plain measurement
 
     def hardware(self) -> dict[str, Any]:
         return self.model_dump(include={"cpu", "sockets", "cores", "ram", "gpus", "backend"})
@@ -97,6 +101,10 @@ def read_reports(path: Path) -> list[Report]:
     if not reports:
         raise InputError(f"{path} holds no setups. Give a file with one JSON object a line.")
     return reports
+
+
+def shipped_reports() -> list[Report]:
+    return [*read_reports(FIRST_CORPUS), *read_reports(CORPUS_2026)]
 
 
 def _bad_line(path: Path, number: int, cause: str) -> InputError:

@@ -19,10 +19,22 @@ _STEP = 1e-5
 class Observation:
     probe: Probe
     tps: float
-    weight: float  # how many independent readings it is worth
-    noise: float  # the scatter expected in log speed; errors far beyond it count for little
-    against: Probe | None = None  # then `tps` is the ratio to this one's speed
-    is_gain: bool = False  # then `tps` is the ratio to the speed without drafts
+    weight: float = 1.0  # how many independent readings it is worth
+    noise: float = 1.0  # the scatter expected in log speed; errors far beyond it count for little
+    without_drafts: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Contrasts:
+    """What is fitted, in place of each observation's own error: weighted sums of those errors."""
+
+    matrix: Vector  # a row for each sum
+    weight: Vector
+    noise: Vector
+    # The noise is so many times wider where the prediction is too fast, and as much narrower
+    # where it is too slow.
+    skew: Vector
+    freedom: float = 3.0  # of the Student's t: the fewer, the less a wild error counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,21 +72,12 @@ def log_speeds(timing: Timing, probes: Sequence[Probe]) -> list[Vector]:
     return [np.log(probe.tokens / timing.seconds(probe)) for probe in probes]
 
 
-def _predicted(timing: Timing, observation: Observation) -> Vector:
-    if observation.is_gain:
-        gain: Vector = np.log([timing.draft_gain(observation.probe)])[0]
-        return gain
-    if observation.against is None:
-        return log_speeds(timing, [observation.probe])[0]
-    own, other = log_speeds(timing, [observation.probe, observation.against])
-    return own - other
-
-
 def fit(
     data: Sequence[tuple[Layout, Sequence[Observation]]],
     priors: Mapping[str, Prior],
     start: Fit | None = None,
     fixed: Rates | None = None,
+    contrasts: Contrasts | None = None,
 ) -> Fit:
     """`fixed` gives the rates that have no prior."""
     from scipy.optimize import least_squares
@@ -85,18 +88,23 @@ def fit(
     works = [work_of(layout) for layout, _ in data]
     flat = [observation for _, observations in data for observation in observations]
     measured, weight, noise = np.array([[np.log(o.tps), o.weight, o.noise] for o in flat]).T
+    sums = contrasts or Contrasts(np.eye(len(flat)), weight, noise, np.ones(len(flat)))
 
     def residuals(columns: Vector) -> Vector:
         rates = {**(fixed or {}), **rate_arrays(names, columns)}
-        predicted = []
+        predicted = np.empty((len(flat), columns.shape[1]))
+        rows = iter(predicted)
         for (layout, observations), work in zip(data, works, strict=True):
             timing = Timing(layout, rates, work)
-            predicted += [_predicted(timing, observation) for observation in observations]
-        errors = (np.array(predicted) - measured[:, None]) / noise[:, None]
-        # Squared, this is the log of a Student's t density with 3 degrees of freedom.
-        robust = np.sign(errors) * np.sqrt(4 * np.log1p(errors**2 / 3))
+            for each in observations:
+                seconds = (timing.plain if each.without_drafts else timing).seconds(each.probe)
+                next(rows)[:] = np.log(each.probe.tokens / seconds)
+        errors = sums.matrix @ (predicted - measured[:, None]) / sums.noise[:, None]
+        errors = errors / sums.skew[:, None] ** np.sign(errors)
+        # Squared, this is the log of a Student's t density.
+        robust = np.sign(errors) * np.sqrt((sums.freedom + 1) * np.log1p(errors**2 / sums.freedom))
         pull = (columns - centre[:, None]) / sigma[:, None]
-        return np.vstack([np.sqrt(weight)[:, None] * robust, pull])
+        return np.vstack([np.sqrt(sums.weight)[:, None] * robust, pull])
 
     latest: dict[bytes, Vector] = {}
 

@@ -7,10 +7,12 @@ from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
-from llamaplan.calibration.cases import Case
-from llamaplan.calibration.corpus_fit import Rows, starting_priors
+import numpy as np
+
+from llamaplan.calibration.cases import Case, Rows
 from llamaplan.calibration.corpus_format import Report
-from llamaplan.calibration.fitting import Observation, fit
+from llamaplan.calibration.fitting import Contrasts, Observation, fit
+from llamaplan.calibration.priors import starting_priors
 from llamaplan.cost import Rates, Timing
 
 _READINGS_A_MACHINE, _NOISE = 1.0, 0.12
@@ -27,6 +29,10 @@ class CheckedGain(NamedTuple):
         return abs(self.predicted / self.reported - 1)
 
 
+def with_baselines(rows: Rows) -> Rows:
+    return [row for row in rows if row[0].speculation and row[0].speculation.baseline_tps]
+
+
 def reported_gain(report: Report) -> float:
     speculation, (point,) = report.speculation, report.points
     assert speculation and speculation.baseline_tps and point.tps
@@ -41,13 +47,16 @@ def predicted_gain(case: Case, rates: Rates) -> float:
 def fit_draft_rates(rows: Rows, rates: Rates) -> dict[str, float]:
     """All the rates, with those of speculation fitted. Each machine weighs the same."""
     setups = Counter(case.machine_id for _, case in rows)
-    data = []
+    data, weights = [], []
     for report, case in rows:
-        weight = _READINGS_A_MACHINE / setups[case.machine_id]
-        gain = Observation(case.probes[0], reported_gain(report), weight, _NOISE, is_gain=True)
-        data.append((case.layout, [gain]))
+        drafted = Observation(case.probes[0], reported_gain(report))
+        data.append((case.layout, [drafted, Observation(case.probes[0], 1, without_drafts=True)]))
+        weights.append(_READINGS_A_MACHINE / setups[case.machine_id])
+    count = len(rows)
+    differences = np.kron(np.eye(count), [1.0, -1.0]).astype(np.float64)
+    gains = Contrasts(differences, np.array(weights), np.full(count, _NOISE), np.ones(count))
     priors = {name: prior for name, prior in starting_priors().items() if name.startswith("draft_")}
-    return dict(rates) | fit(data, priors, fixed=rates).rates
+    return dict(rates) | fit(data, priors, fixed=rates, contrasts=gains).rates
 
 
 def held_out_gains(rows: Rows, rates: Rates) -> list[CheckedGain]:

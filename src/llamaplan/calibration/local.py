@@ -24,7 +24,7 @@ from llamaplan.cost.acceptance import DraftedText
 from llamaplan.cost.caches import has_latent_cache
 from llamaplan.cost.constants import type_factor_name
 from llamaplan.cost.table import table_of
-from llamaplan.cost.time.uncertainty import spread_factor, with_levers
+from llamaplan.cost.time.uncertainty import prior_width, with_levers
 from llamaplan.dialects.passthrough import passed_speed_levers
 from llamaplan.dialects.settings_table import SETTINGS
 from llamaplan.domain import (
@@ -80,7 +80,7 @@ class Predictor:
     def rate(self, timing: Timing, probe: Probe) -> Rate:
         """`timing` must have been made with `rates`."""
         tps = probe.tokens / timing.seconds(probe)
-        width = shipped().spread[probe.test] * spread_factor(timing, probe)
+        width = prior_width(timing, probe, shipped())
         is_calibrated = probe.test in self.measured_tests
         if is_calibrated:
             curve = self.curves.get(_curve_key(timing.layout, probe))

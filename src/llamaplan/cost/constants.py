@@ -29,7 +29,9 @@ class Constant:
 @dataclass(frozen=True, slots=True)
 class Fitted:
     rates: Rates
-    spread: Mapping[Test, float]  # half the width of the 80% interval, in log speed
+    # Half the 80% interval in log speed, for a common machine of which all is known.
+    spread: Mapping[Test, float]
+    machines: Mapping[str, int]  # how many of each kind of hardware the rates were fitted on
 
 
 @cache
@@ -44,7 +46,7 @@ def constants() -> tuple[Constant, ...]:
 @cache
 def shipped() -> Fitted:
     stored = json.loads(FITTED_FILE.read_text("utf-8"))
-    return Fitted(stored["rates"], stored["spread"])
+    return Fitted(stored["rates"], stored["spread"], stored["machines"])
 
 
 def type_factor_name(type_name: str, test: Test) -> str:
@@ -56,6 +58,11 @@ def slower_of(first_s: float, second_s: float) -> float:
     """Two things that overlap: the longer one, and somewhat more where they are alike."""
     seconds: float = (first_s**3 + second_s**3 + 1e-90) ** (1 / 3)
     return seconds
+
+
+def larger_of(first: float, second: float) -> float:
+    """`max`, of arrays too."""
+    return (first + second + abs(first - second)) / 2
 
 
 def without_overlap(both_s: float, first_s: float) -> float:

@@ -21,6 +21,7 @@ from llamaplan.domain import Backend, Build, DraftFile, Layer, Machine, Model, P
 from llamaplan.model.architectures.layers import is_listed
 
 PIPELINE_COPIES = 4  # of each input, one for each micro-batch under way
+ALL_FLASH_KERNELS = "FA_ALL_QUANTS"  # among a CUDA build's features
 _LAZY_BYTES = 4 * GIB
 _CUDA_FLASH_TYPES = ("f16", "bf16", "q8_0", "q4_0")
 
@@ -227,7 +228,8 @@ class Layout:
         k, v = self.settings.cache_type_k, self.settings.cache_type_v
         if not self.traits.has_few_flash_kernels or not any(map(self.is_cuda, self.placement.gpus)):
             return False
-        if self.traits.has("converts_odd_cache_types"):
+        has_all = ALL_FLASH_KERNELS in (self.setup.build.cpu_features or ())
+        if has_all or self.traits.has("converts_odd_cache_types"):
             return "iq4_nl" in (k, v)
         return k != v or k not in _CUDA_FLASH_TYPES
 

@@ -129,7 +129,7 @@ def _run_order(model: Model) -> list[tuple[int, int]]:
     return [*order[:loop_end], *enumerate(model.repeats, model.main_blocks), *order[loop_end:]]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=160)  # the corpus fit goes through some 130 models again and again
 def table_of(model: Model) -> TensorTable:
     return TensorTable(model)
 

@@ -26,6 +26,7 @@ _WORDS: dict[TimePart, tuple[str, str]] = {
     "cache_misses": ("uploading experts that the cache lacks", "a larger cache or a wider link"),
     "disk_read": ("reading weights from the disk", "more RAM, a smaller quant or a faster disk"),
     "drafting": ("drafting", "fewer drafts"),
+    "sampling": ("choosing each token on the CPU", "a faster core"),
 }
 _LEAST_SHARE = 0.005
 

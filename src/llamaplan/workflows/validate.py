@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from llamaplan.calibration.cases import case_of
-from llamaplan.calibration.corpus_fit import cross_validate
-from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, read_reports
+from llamaplan.calibration.corpus_format import read_reports, shipped_reports
+from llamaplan.calibration.cross_validation import cross_validate
 from llamaplan.calibration.validation import Validation, check
 from llamaplan.cost import shipped
 from llamaplan.domain import InputError, Warn
@@ -13,11 +13,11 @@ from llamaplan.domain import InputError, Warn
 def validate(corpus: str | Path | None = None) -> Validation:
     """A file in the corpus format is predicted with the shipped constants, without a look at its
     speeds. With no file, the shipped corpus is cross-validated by machine."""
-    reports = read_reports(Path(corpus) if corpus else SHIPPED_CORPUS)
     if not corpus:
-        return cross_validate([(report, case_of(report)) for report in reports])[0]
+        rows = [(report, case_of(report)) for report in shipped_reports()]
+        return cross_validate(rows).validation()
     setups, warnings = [], []
-    for report in reports:
+    for report in read_reports(Path(corpus)):
         try:
             case = case_of(report)
         except InputError as error:

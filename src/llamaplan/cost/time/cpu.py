@@ -5,15 +5,16 @@ from functools import lru_cache
 from math import inf
 
 from llamaplan.cost.caches import RecurrentState
-from llamaplan.cost.constants import Rates, slower_of, type_factor_name, without_overlap
-from llamaplan.cost.repacking import is_repacked, lacks_vector_code
+from llamaplan.cost.constants import Rates, larger_of, slower_of, type_factor_name, without_overlap
+from llamaplan.cost.repacking import ARM_ISAS, is_repacked, lacks_vector_code
 from llamaplan.cost.residency import is_mapped
 from llamaplan.cost.setup import Layout
+from llamaplan.cost.time.host import core_age_years, core_slowness
 from llamaplan.cost.time.step import Load
 from llamaplan.cost.time.work import Attention, DeviceWork, Matrices
 from llamaplan.domain import FLOAT_TYPES, Cpu, Layer, Ram, Test
 
-_USUAL_THREADS, _USUAL_GHZ, _USUAL_HEAD_LENGTH = 16, 4.0, 128
+_USUAL_THREADS, _USUAL_HEAD_LENGTH = 16, 128
 _EFFICIENCY_CORE = 0.45  # of a fast core: half the vector width at a lower clock
 _SECOND_THREAD = 0.1  # of a core, for arithmetic
 _DOT_ISAS = ("avx_vnni", "avx512_vnni", "amx", "i8mm")
@@ -37,7 +38,7 @@ class CpuTime:
         self.is_scalar = lacks_vector_code(layout.setup.build.cpu_features) or cpu.isa == "sse"
         # Many cores on one mesh (Xeon, Arm servers) are each far from memory.
         self.is_mesh = cpu.fabric_gbs is None and ram.channels > 2 * cpu.sockets
-        self.latency: float = (_USUAL_GHZ / cpu.clock_ghz) ** rates["cpu_clock_power"]
+        self.latency = core_slowness(cpu, ram, rates)
         self.sockets, cores = cpu.sockets, cpu.cores
         fast = min(threads, max(cpu.performance_cores, 1), cores)
         busy_cores = fast + _EFFICIENCY_CORE * (min(threads, cores) - fast)
@@ -46,14 +47,16 @@ class CpuTime:
         logical = cores + cpu.performance_cores * (cpu.threads_per_core - 1)
         self.starved: float = max(threads / logical, 1) ** 2
         width = (cpu.vector_bits_per_cycle / 512) ** rates["cpu_width_power"]
-        self.plain_hz = busy_cores * (1 + _SECOND_THREAD * doubled) * cpu.clock_ghz * 1e9
+        core_hz = cpu.clock_ghz * 1e9 / rates["cpu_vector_age"] ** core_age_years(cpu, ram)
+        self.plain_hz: float = busy_cores * (1 + _SECOND_THREAD * doubled) * core_hz
         self.vector_hz = self.plain_hz * width
         self.dot_hz = self.vector_hz * (
             rates["cpu_dot_instructions"] if cpu.isa in _DOT_ISAS else 1
         )
-        # On x86, llama.cpp's untiled kernels keep to AVX2 (ggml-cpu/arch/x86/quants.c).
+        # On x86, llama.cpp's untiled kernels keep to AVX2 (ggml-cpu/arch/x86/quants.c). On Arm
+        # they unpack 128 bits at a time.
         narrow = (min(cpu.vector_bits_per_cycle, 512) / 512) ** rates["cpu_width_power"]
-        self.row_hz = self.dot_hz if cpu.isa == "i8mm" else self.plain_hz * narrow
+        self.row_hz = self.plain_hz * narrow * (rates["arm_rows"] if cpu.isa in ARM_ISAS else 1)
         core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
         self.cores_byte_s = self.starved / (busy_cores * core_gbs * 1e9)
         self.memory_byte_s = self._memory_byte_s(cpu, ram) * self.starved
@@ -64,9 +67,10 @@ class CpuTime:
         if ram.measured_gbs:
             memory_s = 1 / (ram.measured_gbs * rates["measured_read"])
         else:
-            memory_s = slower_of(
-                1 / (ram.bandwidth_gbs * rates["ram_read"]), 1 / (cpu.fabric_gbs or inf)
-            )
+            share = rates["ram_read"] / rates["ram_age"] ** core_age_years(cpu, ram)
+            share = share * (rates["ddr5_read"] if "DDR5" in ram.kind else 1)
+            share = share * (rates["lpddr_read"] if ram.kind.startswith("LP") else 1)
+            memory_s = larger_of(1 / (ram.bandwidth_gbs * share), 1 / (cpu.fabric_gbs or inf))
         return memory_s / (rates["sockets_read"] if self.sockets > 1 else 1) / 1e9
 
     def _weight_byte_s(self, matrices: Matrices) -> float:
@@ -136,6 +140,7 @@ class CpuTime:
         meeting = (self.threads / _USUAL_THREADS) ** rates["cpu_thread_power"]
         meeting = meeting * (1 + self.doubled)  # a thread that spins slows the other on its core
         layers = work.ffn_layers + work.mixer_layers * rates["cpu_mixer_layer"]
+        layers = layers * (1 if self.layout.experts_used else rates["cpu_dense_layer"])
         layer_us: float = rates["cpu_layer_us"] * meeting * self.latency
         return layers * layer_us * self.starved / 1e6
 

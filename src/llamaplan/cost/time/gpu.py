@@ -3,40 +3,37 @@
 import re
 
 from llamaplan.cost.caches import RecurrentState
-from llamaplan.cost.constants import Rates, slower_of
+from llamaplan.cost.constants import Rates, larger_of, slower_of
 from llamaplan.cost.setup import Layout
+from llamaplan.cost.time.gpu_kinds import kernel_factors, kind_of
+from llamaplan.cost.time.host import host_slowness
+from llamaplan.cost.time.launches import Launches
 from llamaplan.cost.time.step import Load
 from llamaplan.cost.time.work import Attention, DeviceWork, Matrices, expert_share
 from llamaplan.domain import FLOAT_TYPES, Device
+from llamaplan.machine.catalogue.generations import generation_of
 
-_USUAL_GPU_GHZ, _USUAL_HOST_GHZ = 2.0, 4.0
 _VECTOR_KERNEL_TOKENS = 4  # up to here each token reads its experts anew, shared or not
 _SIMPLE = re.compile(r"q\d_[01]|mxfp4|iq4_nl")
+_LOOKED_UP = ("mxfp4", "iq4_nl", "iq4_xs")  # SYCL emulates the instruction that does it
+_METAL_TILE = 0.5  # 32 tokens wide, where CUDA's are 64 or more
+_USUAL_DOTS_A_BYTE = 100  # the shaders' peak, against the memory's
 
 
 class GpuTime:
     def __init__(self, layout: Layout, rates: Rates, device: Device) -> None:
         self.layout, self.rates, self.device = layout, rates, device
-        # A remote GPU is taken for what most are.
-        self.is_cuda = device.backend in ("CUDA", "RPC")
+        self.is_cuda = kind_of(device) == "CUDA"
+        self.factors, self.generation = kernel_factors(device, rates), generation_of(device)
         self.peak_bytes = device.bandwidth_gbs * 1e9
         self.byte_s = 1 / (self.peak_bytes * rates["gpu_read"])
         tflops = device.matrix_tflops
+        self.dot_ops = tflops * 1e12 * self.generation.dots
         self.peak_flops = tflops * 1e12 / (1 + tflops / rates["gpu_large_tflops"])
         share = rates["gpu_matrix" if device.has_matrix_units else "gpu_shader_matrix"]
-        self.matrix_flops = self.peak_flops * share
-        # CUDA's and Metal's kernels for experts and attention are the mature ones.
-        self.is_mature = self.is_cuda or device.backend == "Metal"
-        self.age_years = min(layout.traits.age_years, 2)
-        # Small kernels wait on the GPU's own clock, and on the thread that queues them.
-        host_ghz = layout.setup.machine.cpu.clock_ghz
-        self.latency: float = (_USUAL_HOST_GHZ / host_ghz) ** rates["host_clock_power"]
-        if self.is_cuda:
-            clock = _USUAL_GPU_GHZ / (device.clock_ghz or _USUAL_GPU_GHZ)
-            self.latency = self.latency * clock ** rates["gpu_clock_power"]
-        else:
-            self.latency = self.latency * rates["gpu_other_launch"]
-        self.hop_s = 2 * rates["hop_us"] / 1e6 * (1 if self.is_mature else rates["other_hop"])
+        self.matrix_flops = self.peak_flops * share * self.factors.matrix_speed
+        self.launches = Launches(layout, rates, device, self.factors.launch_cost)
+        self.hop_s = self.launches.hop_s
 
     def _predates(self, change: str) -> bool:
         """Metal never had the slow paths that these changes replaced."""
@@ -48,27 +45,19 @@ class GpuTime:
         expert_layers = work.ffn_layers if self.layout.experts_used else 0
         rows = 2 * work.mixer_layers + expert_layers * self.layout.experts_used
         traffic = tokens * rows * model.embedding_length * rates["gpu_activation_bytes"]
-        seconds = self._launches_s(work, tokens) + traffic / self.peak_bytes
-        if tokens > 1 and self._predates("batched_experts"):
+        seconds = self.launches.seconds(work, tokens) + traffic / self.peak_bytes
+        # SYCL still has the host sort a batch's tokens, and runs the experts one by one.
+        if tokens > 1 and (self._predates("batched_experts") or self.device.backend == "SYCL"):
             launches = expert_layers * model.expert_count * experts.touched
             seconds = seconds + launches * rates["gpu_expert_launch_us"] / 1e6
         return seconds
 
-    def _launches_s(self, work: DeviceWork, tokens: int) -> float:
-        rates, model = self.rates, self.layout.setup.model
-        # A block's routing stays with its attention even when its experts are elsewhere.
-        routed = (work.mixer_layers + work.ffn_layers) / 2 if model.expert_count else 0
-        routing_us = rates["gpu_routing_us"] * rates["gpu_routing_age"] ** self.age_years
-        launch_us: float = work.mixer_layers * rates["gpu_layer_us"] + routed * routing_us
-        launch_us = launch_us * self.latency * (rates["gpu_unfused"] if tokens > 1 else 1)
-        if model.expert_count and self._predates("routing_on_device"):
-            launch_us = launch_us + work.ffn_layers * rates["gpu_expert_sync_us"]
-        return launch_us / 1e6
-
     def attention_s(self, attention: Attention, tokens: int, depth: float) -> float:
         rates, cache, layer = self.rates, attention.cache, attention.cache.layer
         if isinstance(cache, RecurrentState):
-            traffic = cache.updated_elements * (8 + tokens * rates["gpu_recurrent_bytes"])
+            # A state is read and written once. Its tokens follow each other on the shaders.
+            shaders = (self.peak_bytes * _USUAL_DOTS_A_BYTE / self.dot_ops) ** 0.5
+            traffic = cache.updated_elements * (8 + tokens * rates["gpu_recurrent_bytes"] * shaders)
             return attention.count * traffic / self.peak_bytes
         cells = cache.attended(depth, tokens, self.device.backend)
         read_s = cells * cache.read_bytes / (self.peak_bytes * rates["gpu_cache_read"])
@@ -78,9 +67,7 @@ class GpuTime:
             first_flops = self.peak_flops * rates["gpu_token_attention"]
         arithmetic_s = cache.flops(1, cells) / first_flops
         if tokens > 1:
-            share = rates["gpu_prompt_attention"]
-            if not self.is_mature:
-                share = share * rates["gpu_other_attention"]
+            share = rates["gpu_prompt_attention"] * self.factors.attention_speed
             further = cache.flops(tokens, cells) * (1 - 1 / tokens)
             arithmetic_s = arithmetic_s + further / (self.peak_flops * share)
         seconds = slower_of(read_s, arithmetic_s)
@@ -102,20 +89,35 @@ class GpuTime:
         """
         rates = self.rates
         half = rates["gpu_expert_half_tokens" if matrices.is_expert else "gpu_half_tokens"]
+        half = half * (_METAL_TILE if self.device.backend == "Metal" else 1)
         further = load.step_tokens - 1
         padding = half * further / (further + rates["gpu_tiling_tokens"])
         flops = 2 * matrices.weights * load.touched * (load.tokens + padding)
-        if further and matrices.is_expert and not self.is_mature:
-            flops = flops * rates["gpu_other_expert_age"] ** self.age_years
+        if further and matrices.is_expert and self._scans_all_tokens_for_each_expert():
+            flops = flops * rates["gpu_unsorted_experts"]
+        if matrices.type_name == "mxfp4" and self.is_cuda and self.generation.has_fp4:
+            flops = flops / rates["gpu_fp4_matrix"]
         read = load.touched
-        if load.step_tokens > _VECTOR_KERNEL_TOKENS:
-            read = read * rates["gpu_tiled_read"]
         if further and matrices.is_expert:
             each = expert_share(self.layout) * min(load.step_tokens, _VECTOR_KERNEL_TOKENS)
-            read = (read + each + abs(read - each)) / 2  # the larger, of arrays too
+            read = larger_of(read, each)
         elif further and self._reads_for_each_token(matrices, load):
             read = read * load.step_tokens
-        return matrices.size_bytes * read * self.byte_s, flops / self.matrix_flops
+        unpacking_s = self._unpacking_s(matrices) * load.touched
+        return matrices.size_bytes * read * self.byte_s, unpacking_s + flops / self.matrix_flops
+
+    def _unpacking_s(self, matrices: Matrices) -> float:
+        """On the shaders. It outlasts the reading on chips with few of them, or without dot products."""
+        if matrices.type_name in FLOAT_TYPES:
+            return 0.0
+        cost = self.rates["gpu_simple_unpack"] if _SIMPLE.fullmatch(matrices.type_name) else 1
+        if self.device.backend == "SYCL" and matrices.type_name in _LOOKED_UP:
+            cost = self.rates["sycl_table_unpack"]
+        return 2 * matrices.weights * cost / (self.dot_ops * self.rates["gpu_unpack"])
+
+    def _scans_all_tokens_for_each_expert(self) -> bool:
+        is_old = not self.layout.traits.has("sorts_tokens_by_expert")
+        return is_old and self.device.backend in ("Vulkan", "Metal")
 
     def _reads_for_each_token(self, matrices: Matrices, load: Load) -> bool:
         """Metal has tiles above 8 tokens. Below, K and I quants are unpacked for each."""
@@ -127,6 +129,11 @@ class GpuTime:
             return 2 / self.peak_bytes
         rates = self.rates
         seconds = 1 / (self.device.link_gbs * rates["stream_pinned"])
-        if not pinned:
-            seconds = seconds + 1 / rates["stream_pageable_gbs"]
-        return seconds / (1 if self.is_cuda else rates["stream_other"]) / 1e9
+        if not pinned:  # a thread copies it piece by piece, while the last piece crosses the link
+            copy_s = host_slowness(self.layout.setup.machine, rates) / rates["stream_pageable_gbs"]
+            seconds = slower_of(seconds, copy_s)
+        if self.device.backend in ("Vulkan", "SYCL"):
+            seconds = seconds / rates["stream_other"]
+        if self.layout.setup.machine.system == "windows":
+            seconds = seconds / rates["stream_windows"]
+        return seconds / 1e9

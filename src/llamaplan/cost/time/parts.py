@@ -20,6 +20,7 @@ TimePart = Literal[
     "cache_misses",
     "disk_read",
     "drafting",
+    "sampling",
 ]
 TimeParts = dict[TimePart, float]
 CPU_PARTS: tuple[TimePart, ...] = ("cpu_arithmetic", "cpu_fixed", "cpu_attention")

@@ -11,6 +11,7 @@ from llamaplan.cost.residency import NO_PINNING_VARIABLE
 from llamaplan.cost.setup import PIPELINE_COPIES, Layout
 from llamaplan.cost.time.cpu import CpuTime
 from llamaplan.cost.time.gpu import GpuTime
+from llamaplan.cost.time.host import host_slowness
 from llamaplan.cost.time.misses import CachedExperts, PagedWeights, cached_experts, paged_weights
 from llamaplan.cost.time.parts import TimeParts, add, add_all, add_overlapped
 from llamaplan.cost.time.step import Load, Loads, Step
@@ -111,6 +112,8 @@ class Passes:
     def _without_attention(self, step: Step) -> tuple[TimeParts, list[_Attending]]:
         """The time that does not depend on the depth, and who attends to which cache."""
         parts, attending = self._hops(step.tokens), []
+        if step.outputs and not self.layout.setup.is_bench:  # the bench tools draw random tokens
+            add(parts, "sampling", step.outputs * self._sampling_s())
         loads = Loads(step, expert_share(self.layout), self.rates)
         for place, work in enumerate(self.work):
             if (cpu := self._cpu(place, step.tokens)) is None:
@@ -119,6 +122,12 @@ class Passes:
             else:
                 attending += self._on_cpu(parts, cpu, place, loads)
         return parts, attending
+
+    def _sampling_s(self) -> float:
+        """One thread goes through the whole vocabulary, while all else waits."""
+        setup, rates = self.layout.setup, self.rates
+        slowness = host_slowness(setup.machine, rates)
+        return setup.model.vocab_size * rates["sampling_ns"] * slowness / 1e9
 
     def _on_gpu(self, parts: TimeParts, gpu: GpuTime, work: DeviceWork, loads: Loads) -> None:
         for matrices in loads.reached(work.matrices):

@@ -6,6 +6,7 @@ from math import floor, inf
 from llamaplan.cost.acceptance import Acceptance, Drafted, copied_share, drafted
 from llamaplan.cost.memory.drafts import draft_layout, mtp_layout, side_draft_blocks
 from llamaplan.cost.table import table_of
+from llamaplan.cost.time.host import host_slowness
 from llamaplan.cost.time.parts import GPU_PARTS, TimePart, TimeParts, add, add_all
 from llamaplan.cost.time.passes import Passes
 from llamaplan.cost.time.step import Step
@@ -13,7 +14,6 @@ from llamaplan.cost.time.work import expert_share
 from llamaplan.dialects.drafting import BLOCK_KINDS
 from llamaplan.domain import Probe
 
-_USUAL_HOST_GHZ = 4.0
 _CUDA_VECTOR_TOKENS = 8
 # A GPU waits while a prompt's hidden states go to the host. Public reports: 9% and 15%.
 _PROMPT_SLOWDOWN = 0.1
@@ -86,9 +86,7 @@ class Speculation:
         for gpu, work in zip(plain.gpus, plain.work, strict=False):
             weights = sum(m.weights for m in work.matrices if not m.is_expert)
             if weights and gpu.is_cuda and gpu.device.remote_cpu is None:
-                # They use the shaders' 8-bit dot products, and no matrix units.
-                tops = gpu.device.matrix_tflops * (0.5 if gpu.device.has_matrix_units else 2)
-                seconds = 2 * weights / (tops * 1e12 * rates["draft_cuda_dots"])
+                seconds = 2 * weights / (gpu.dot_ops * rates["draft_cuda_dots"])
                 costs.append(("gpu_arithmetic", seconds, _CUDA_VECTOR_TOKENS))
         experts = plain.work[self.layout.placement.host].ffn_layers * self.layout.experts_used
         if cache := plain.cached:
@@ -106,9 +104,7 @@ class Speculation:
         # The drafter also reads what the model has verified, and needs no logits for that.
         seconds = seconds + self._pass_s(Step(verified * users, users, 0, depth))
         host_us = (passes * rates["draft_us"] + rates["draft_step_us"]) * users
-        clock = _USUAL_HOST_GHZ / self.layout.host.cpu.clock_ghz
-        slowness: float = clock ** rates["host_clock_power"]
-        return seconds + host_us * slowness / 1e6
+        return seconds + host_us * host_slowness(self.layout.setup.machine, rates) / 1e6
 
     def _prompt_parts(self, probe: Probe) -> TimeParts:
         parts = self.plain.parts(probe)

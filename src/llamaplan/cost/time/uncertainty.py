@@ -1,48 +1,90 @@
-"""How much wider than usual a prediction's interval should be."""
+"""A prediction's 80% interval. Every width is half of one, in log speed, and they add in squares."""
 
+from collections import Counter
 from math import hypot, log, sqrt
+from typing import Literal, NamedTuple
 
-from llamaplan.cost.time.parts import CPU_PARTS, GPU_PARTS, TimePart
+from llamaplan.cost.constants import Fitted
+from llamaplan.cost.repacking import ARM_ISAS
+from llamaplan.cost.setup import Layout
+from llamaplan.cost.time.gpu_kinds import kind_of
+from llamaplan.cost.time.parts import CPU_PARTS, GPU_PARTS, TimePart, TimeParts
 from llamaplan.cost.time.speculation import Speculation
 from llamaplan.cost.time.timing import Timing
 from llamaplan.domain import Probe
 
-# What a guessed fact adds to the variance, in units of the usual variance, when the time that
-# depends on it is all of the time.
-_DOUBTS: tuple[tuple[str, tuple[TimePart, ...], float], ...] = (
-    ("cpu", (*CPU_PARTS, "ram_read"), 4.0),
-    ("ram", ("ram_read",), 2.0),
-    ("ram.channels", ("ram_read",), 0.7),
-    ("ram.speed_mts", ("ram_read",), 0.4),
-    ("gpus.N", GPU_PARTS, 8.0),
-    ("gpus.N.link", ("streaming",), 0.3),
-)
-_GUESSED_TYPES = 0.15
-_ANY_CPU = 1.5  # BIOS settings and builds make CPUs differ more than GPUs
-_SEVERAL_SOCKETS = 5.0
-_NEVER_FITTED = 4.0  # no report in the corpus used a remote device
-# Half the 80% interval that a lever adds, in log speed. Paging's is of its own part of the time.
+MissingFact = Literal["cpu", "ram_speed", "ram_channels", "gpu", "link", "tensor_types"]
+
+
+class _Doubt(NamedTuple):
+    path: str  # in Machine.assumed
+    parts: tuple[TimePart, ...]
+    width: float  # where those parts are all of the time
+
+
+_HOST_PARTS: tuple[TimePart, ...] = (*CPU_PARTS, "ram_read")
+_DOUBTS: dict[MissingFact, _Doubt] = {
+    "cpu": _Doubt("cpu", (*_HOST_PARTS, "hops", "sampling", "streaming"), 0.4),
+    "ram_speed": _Doubt("ram.speed_mts", ("ram_read",), 0.25),
+    "ram_channels": _Doubt("ram.channels", ("ram_read",), 0.2),
+    "gpu": _Doubt("gpus.N", GPU_PARTS, 0.6),
+    "link": _Doubt("gpus.N.link", ("streaming", "reductions", "cache_misses"), 0.3),
+}
+_GUESSED_TYPES_WIDTH = 0.1
+# Of a kind of hardware that no report shows. It shrinks as a mean's error does.
+_UNSEEN_KIND_WIDTH = 0.7
+_SOCKETS_WIDTH = 0.5  # where the pages lie differs from run to run, and no report says
+_REMOTE_WIDTH = 0.35  # no report in the corpus used a remote device
+# What a lever adds. Paging's is of its own part of the time.
 _DRAFT_STEP_WIDTH, _EXPERT_CACHE_WIDTH, _SPLIT_WIDTH, _PAGING_FACTOR = 0.15, 0.3, 0.2, 5.0
 
 
-def spread_factor(timing: Timing, probe: Probe) -> float:
-    setup = timing.layout.setup
-    parts = timing.parts(probe)
-    total_s = sum(parts.values())
+def prior_width(timing: Timing, probe: Probe, fitted: Fitted) -> float:
+    """Before any run on the machine, and without levers."""
+    layout, parts = timing.layout, timing.parts(probe)
+    widths = [fitted.spread[probe.test], *missing_fact_widths(timing, probe).values()]
+    for kind, share in kind_shares(layout, parts).items():
+        widths.append(share * _UNSEEN_KIND_WIDTH / sqrt(1 + fitted.machines.get(kind, 0)))
+    if layout.host.cpu.sockets > 1:
+        widths.append(_share(parts, _HOST_PARTS) * _SOCKETS_WIDTH)
+    return hypot(*widths, _REMOTE_WIDTH if "remote" in parts else 0)
 
-    def share(names: tuple[TimePart, ...]) -> float:
-        return sum(parts.get(name, 0.0) for name in names) / total_s
 
+def missing_fact_widths(timing: Timing, probe: Probe) -> dict[MissingFact, float]:
+    """A guess matters as far as the time depends on it."""
+    setup, parts = timing.layout.setup, timing.parts(probe)
     assumed = {
         ".".join("N" if word.isdecimal() else word for word in path.split("."))
         for path in setup.machine.assumed
     }
-    variance = 1 + sum(doubt * share(names) for path, names, doubt in _DOUBTS if path in assumed)
+    if setup.machine.ram.measured_gbs:
+        assumed -= {_DOUBTS["ram_speed"].path, _DOUBTS["ram_channels"].path}
+    widths = {
+        fact: doubt.width * _share(parts, doubt.parts)
+        for fact, doubt in _DOUBTS.items()
+        if doubt.path in assumed
+    }
     if setup.model.type_source == "guessed":
-        variance += _GUESSED_TYPES
-    cpu_doubt = _ANY_CPU + (_SEVERAL_SOCKETS if timing.layout.host.cpu.sockets > 1 else 0)
-    variance += cpu_doubt * share((*CPU_PARTS, "ram_read")) ** 2
-    return sqrt(variance + (_NEVER_FITTED if "remote" in parts else 0))
+        widths["tensor_types"] = _GUESSED_TYPES_WIDTH
+    return widths
+
+
+def kind_shares(layout: Layout, parts: TimeParts) -> dict[str, float]:
+    """The share of the time that each kind of hardware takes. GPUs are taken to share evenly."""
+    cpu, ram = layout.host.cpu, layout.host.ram
+    host = "Arm" if cpu.isa in ARM_ISAS else "x86 server" if ram.channels > 2 else "x86 desktop"
+    devices = [site.device for site in layout.placement.sites]
+    gpus = Counter(
+        f"{kind_of(gpu)} GPU{'' if gpu.has_matrix_units else ' without matrix units'}"
+        for gpu in devices
+    )
+    gpu_share = _share(parts, (*GPU_PARTS, "hops", "streaming"))
+    shares = {kind: gpu_share * count / len(devices) for kind, count in gpus.items()}
+    return shares | {host: _share(parts, _HOST_PARTS)}
+
+
+def _share(parts: TimeParts, names: tuple[TimePart, ...]) -> float:
+    return sum(parts.get(name, 0.0) for name in names) / sum(parts.values())
 
 
 def with_levers(width: float, timing: Timing, probe: Probe) -> float:

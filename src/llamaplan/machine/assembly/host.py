@@ -6,7 +6,7 @@ from dataclasses import replace
 from llamaplan.domain import Cpu, InputError, Ram
 from llamaplan.machine.assembly.devices import build_gpu, connect
 from llamaplan.machine.assembly.parts import Part, Parts
-from llamaplan.machine.catalogue.cpus import Chip, find_chip
+from llamaplan.machine.catalogue.cpus import Chip, find_chip, unknown_server
 from llamaplan.machine.catalogue.gpus import Card, find_card
 from llamaplan.machine.text.cpus import CpuSpec, build_cpu, check_cores, parse_cpu, with_cores
 from llamaplan.machine.text.gpus import GpuSpec
@@ -25,6 +25,8 @@ def build_host(
     if integrated:
         cpu = _host_of(integrated[1], cpu)
     chip = find_chip(cpu.name, cpu.cores_per_socket or (cores and cores // cpu.sockets))
+    if chip.match == "unknown" and cpu.sockets > 1:  # no desktop has two
+        chip = unknown_server(cpu.name)
     if chip.gpu and (gpus is None or (gpus and not integrated)):
         own = f"{chip.cpu.name} {cpu.gpu_cores}-core GPU" if cpu.gpu_cores else chip.gpu
         return build_host(cpu, ram, [*(gpus or ()), GpuSpec(own)], cores)

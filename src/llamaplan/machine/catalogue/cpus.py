@@ -17,6 +17,7 @@ _PLAIN_WORDS = {*_PRODUCT_LINES, *"nvidia core gen pro series scalable with".spl
 _PLAIN_WORDS |= {*"mac macbook air mini studio imac inch chip gold silver platinum".split()}
 _UNKNOWN: CatalogueRow = {
     "family": "desktop",
+    "year": "2021",
     "cores": "16",
     "slow": "0",
     "dies": "0",
@@ -58,6 +59,7 @@ class Chip:
     family: str
     gpu: str  # the GPU of a unified chip
     guess: str  # why a listed row is no specification
+    year: int  # of its core's design
 
 
 def cpu_names() -> list[str]:
@@ -79,6 +81,10 @@ def find_chip(name: str, cores: int | None = None) -> Chip:
             return _chip(*_nearest_relative(family, words, cores), "family")
     row = _UNKNOWN_SERVER if (cores or 0) > _SERVER_CORES else _UNKNOWN
     return _chip(row, name, "unknown")
+
+
+def unknown_server(name: str) -> Chip:
+    return _chip(_UNKNOWN_SERVER, name, "unknown")
 
 
 def spare_words(name: str, chip: Chip) -> list[str]:
@@ -199,6 +205,7 @@ def _chip(row: CatalogueRow, name: str, match: Literal["listed", "family", "unkn
         family=row["family"],
         gpu=name if row.get("gpu") == "own" else row.get("gpu", ""),
         guess=row.get("guess", ""),
+        year=int(row["year"]),
     )
 
 

@@ -76,7 +76,10 @@ def calibration_json(result: "Calibration") -> Json:
 
 def validation_json(result: "Validation") -> Json:
     classes = [asdict(errors) for errors in result.classes]
-    return asdict(result) | {"classes": classes} | warnings_json(result.warnings)
+    backends = [asdict(errors) for errors in result.backends]
+    return (
+        asdict(result) | {"classes": classes, "backends": backends} | warnings_json(result.warnings)
+    )
 
 
 def serving_json(serving: Serving) -> Json:
