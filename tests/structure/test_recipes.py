@@ -52,7 +52,8 @@ def followed(tmp_path):
 
 def test_a_searched_flag_takes_its_field_and_its_row(followed):
     code = """
-from llamaplan.calibration.local import Predictor, _curve_key
+from llamaplan.calibration.curves import curve_key
+from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup, resolve
 from llamaplan.dialects import bench_flags, parse_flags
 from llamaplan.dialects.echo import misread_setting
@@ -73,7 +74,7 @@ print(json.dumps({
     "lost": converted.warnings[0],
     "echo": misread_setting({"poll": 50}, own),
     "imported": read_results(table).series[0].settings.poll,
-    "keys": len({_curve_key(resolve(setup, s), Probe("tg", 8)) for s in (usual, own)}),
+    "keys": len({curve_key(resolve(setup, s), Probe("tg", 8)) for s in (usual, own)}),
     "searched": space.settings(space.changed(space.usual, poll=100)).poll,
     "digests": [digest(usual), digest(own)],
 }))"""

@@ -1,14 +1,26 @@
 """The predictor of one machine and build: the shipped constants, moved by its measurements."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from math import exp, hypot, log
-from statistics import median
+from statistics import median_high, median_low
 
 import numpy as np
 
 from llamaplan.basics.text import last_name
+from llamaplan.calibration.curves import (
+    WILD,
+    Curve,
+    FarSpeed,
+    Runs,
+    curve_key,
+    curves_of,
+    far_speeds,
+    position,
+)
+from llamaplan.calibration.devices import backends_of, devices_of, unmeasured_share
+from llamaplan.calibration.far_runs import doubted_runs, how_far, log_error, offsets_of
 from llamaplan.calibration.fitting import (
     Fit,
     Observation,
@@ -21,12 +33,9 @@ from llamaplan.calibration.fitting import (
 )
 from llamaplan.cost import Layout, Rates, Setup, Timing, constants, shipped
 from llamaplan.cost.acceptance import DraftedText
-from llamaplan.cost.caches import has_latent_cache
-from llamaplan.cost.constants import type_factor_name
+from llamaplan.cost.constants import Fitted, type_factor_name
 from llamaplan.cost.table import table_of
 from llamaplan.cost.time.uncertainty import spread_factor, with_levers
-from llamaplan.dialects.passthrough import passed_speed_levers
-from llamaplan.dialects.settings_table import SETTINGS
 from llamaplan.domain import (
     CodedWarning,
     Evidence,
@@ -38,20 +47,21 @@ from llamaplan.domain import (
     Test,
     Workload,
 )
+from llamaplan.domain.tokens import MAX_TOKENS
 
-Runs = Sequence[tuple[Layout, Sequence[Point]]]
 _TESTS: tuple[Test, ...] = ("pp", "tg")
+_ANY_PROMPT, _ANY_ANSWER = Probe("pp", MAX_TOKENS), Probe("tg", 1)
 # A fit that starts far off would take every run for a wild one, so the noise is lowered by steps.
 _NOISE_STEPS = (0.3, 0.1, 0.04)
 _READINGS_A_RUN = 3.0  # however many points it has
-_WILD = log(1.3)
+_MOST_FITTED_POINTS = 16  # of each test of a run: a server's log may hold thousands
+_SAME_SPEED = log(1.2)  # by prediction: a measurement stands for another depth or length
 _BEYOND_BOUNDS = 3.0  # the machine's description may itself be wrong
 _LEAST_SIGMA = 0.3
 _TYPE_SIGMA, _ATTENTION_SIGMA = 0.35, 0.6
 _FORM_ERROR, _REPEAT_ERROR = 0.07, 0.03  # what no constant explains: elsewhere, and where measured
 SIGMAS_IN_80_PERCENT = 1.28
 
-Curve = tuple[list[float], list[float]]  # log(measured / fitted) against depth
 Drafter = tuple[int, str, str]  # `drafted_files`, and the kind of draft
 
 
@@ -59,15 +69,27 @@ Drafter = tuple[int, str, str]  # `drafted_files`, and the kind of draft
 class Predictor:
     posterior: Fit | None = None
     measured_tests: frozenset[Test] = frozenset()
-    runs: int = 0
-    wild_runs: int = 0
-    curves: dict[Hashable, Curve] = field(default_factory=dict)
+    runs: int = 0  # that count
+    curves: dict[str, Curve] = field(default_factory=dict)
     warnings: tuple[CodedWarning, ...] = ()  # about the runs behind it
     acceptances: dict[Drafter, float] = field(default_factory=dict)  # as measured
+    base: Fitted = field(default_factory=shipped)
+    measured_devices: frozenset[str] = frozenset()
+    # In log speed, by `_level_key`: what the constants could not take of a machine that is far off.
+    levels: dict[str, float] = field(default_factory=dict)
+    far_runs: dict[int, str] = field(default_factory=dict)  # how far, by index among the runs
+    far_speeds: dict[str, list[FarSpeed]] = field(default_factory=dict)  # by curve key
+    set_aside: dict[str, str] = field(default_factory=dict)  # why, by stored id
+    far_ids: list[str] = field(default_factory=list)  # those of them that are far
+    is_carried_over: bool = False  # to a changed machine
 
     @property
     def rates(self) -> Rates:
-        return self.posterior.rates if self.posterior else shipped().rates
+        return self.posterior.rates if self.posterior else self.base.rates
+
+    def carried_over(self) -> "Predictor":
+        """For a change to the machine, on which nothing was measured."""
+        return replace(self, far_speeds={}, set_aside={}, far_ids=[], is_carried_over=True)
 
     def with_text(self, setup: Setup, settings: Settings, workload: Workload) -> Setup:
         measured = {
@@ -81,16 +103,41 @@ class Predictor:
         """`timing` must have been made with `rates`."""
         tps = probe.tokens / timing.seconds(probe)
         width = shipped().spread[probe.test] * spread_factor(timing, probe)
-        is_calibrated = probe.test in self.measured_tests
-        if is_calibrated:
-            curve = self.curves.get(_curve_key(timing.layout, probe))
-            tps *= exp(np.interp(_position(probe), *curve)) if curve else 1
-            sigma = hypot(self._doubt(timing, probe), _REPEAT_ERROR if curve else _FORM_ERROR)
-            width = min(width, SIGMAS_IN_80_PERCENT * sigma)
+        evidence: Evidence = "predicted"
+        if far := self.far_speed(timing.layout, probe):
+            ratio = tps * timing.seconds(far.probe) / far.probe.tokens
+            tps = far.tps * ratio
+            evidence = "measured" if abs(log(ratio)) <= _SAME_SPEED else "calibrated"
+            width = hypot(SIGMAS_IN_80_PERCENT * _REPEAT_ERROR, log(ratio))
+        elif probe.test in self.measured_tests:
+            curve = self.curves.get(curve_key(timing.layout, probe))
+            tps *= exp(self.level(timing, probe.test))
+            tps *= exp(np.interp(position(probe), *curve)) if curve else 1
+            is_repeat = curve and not self.is_carried_over
+            sigma = hypot(self._doubt(timing, probe), _REPEAT_ERROR if is_repeat else _FORM_ERROR)
+            unmeasured = unmeasured_share(timing, probe, self.measured_devices)
+            width = min(width, hypot(SIGMAS_IN_80_PERCENT * sigma, unmeasured * width))
+            evidence = "calibrated" if unmeasured < 0.5 else "predicted"
         width = with_levers(width, timing, probe)
         ceiling = timing.ceiling_tps() if probe.test == "tg" else None
-        evidence: Evidence = "calibrated" if is_calibrated else "predicted"
         return Rate(tps, tps / exp(width), tps * exp(width), evidence, ceiling)
+
+    def far_speed(self, layout: Layout, probe: Probe) -> FarSpeed | None:
+        """The nearest that was measured with these settings, if their run is a far one."""
+        if not self.far_speeds or layout.speculates:
+            return None
+        speeds = self.far_speeds.get(curve_key(layout, probe), ())
+        held = (speed for speed in speeds if speed.context <= layout.placement.context)
+        return min(held, key=lambda s: abs(position(s.probe) - position(probe)), default=None)
+
+    def gap(self, layout: Layout, points: Sequence[Point]) -> str | None:
+        """How far a run is from this prediction, if it is far."""
+        timing = Timing(layout, self.rates)
+        offsets = offsets_of(timing, points)
+        return how_far({test: offsets[test] - self.level(timing, test) for test in offsets})
+
+    def level(self, timing: Timing, test: Test) -> float:
+        return self.levels.get(_level_key(timing, test), 0.0)
 
     def _doubt(self, timing: Timing, probe: Probe) -> float:
         """The standard deviation in log speed that the constants' own doubt leaves."""
@@ -126,10 +173,33 @@ def machine_priors(rates: Rates, layouts: Sequence[Layout]) -> dict[str, Prior]:
     return priors
 
 
-def calibrated(runs: Runs) -> Predictor:
+def calibrated(runs: Runs, base: Fitted | None = None, *, own: Collection[int] = ()) -> Predictor:
+    """`runs` come newest first. `own` are the indexes of those that llamaplan measured itself."""
+    base = base or shipped()
+    offsets = [offsets_of(Timing(layout, base.rates), points) for layout, points in runs]
+    keys = [curve_key(layout, _ANY_PROMPT) + curve_key(layout, _ANY_ANSWER) for layout, _ in runs]
+    far = doubted_runs(offsets, keys, own)
+
+    def fitted() -> Predictor:
+        return _fitted([run for index, run in enumerate(runs) if index not in far], base)
+
+    predictor = fitted()
+    # A run may also be far from what the others show. The loss is robust, but not blind to it.
+    if outvoted := {
+        index: gap
+        for index, run in enumerate(runs)
+        if index not in far and (gap := predictor.gap(*run))
+    }:
+        far |= outvoted
+        predictor = fitted()
+    return replace(predictor, far_runs=far, far_speeds=far_speeds(runs, far))
+
+
+def _fitted(runs: Runs, base: Fitted) -> Predictor:
     if not runs:
-        return Predictor()
-    priors = machine_priors(shipped().rates, [layout for layout, _ in runs])
+        return Predictor(base=base)
+    priors = machine_priors(base.rates, [layout for layout, _ in runs])
+    thinned = [(layout, _thinned(points)) for layout, points in runs]
     posterior = None
     for noise in _NOISE_STEPS:
         data = [
@@ -140,61 +210,37 @@ def calibrated(runs: Runs) -> Predictor:
                     for p in points
                 ],
             )
-            for layout, points in runs
+            for layout, points in thinned
         ]
         posterior = fit(data, priors, start=posterior)
     tests = frozenset(point.probe.test for _, points in runs for point in points)
-    return _with_leftovers(Predictor(posterior, tests, len(runs)), runs)
+    devices = frozenset(name for layout, _ in runs for name in devices_of(layout))
+    predictor = Predictor(posterior, tests, len(runs), base=base, measured_devices=devices)
+    return _with_leftovers(predictor, runs)
+
+
+def _thinned(points: Sequence[Point]) -> list[Point]:
+    by_test = ([point for point in points if point.probe.test == test] for test in _TESTS)
+    return [point for own in by_test for point in own[:: len(own) // (_MOST_FITTED_POINTS + 1) + 1]]
 
 
 def _with_leftovers(predictor: Predictor, runs: Runs) -> Predictor:
-    leftovers: dict[Hashable, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-    wild_runs = 0
-    for layout, points in runs:
-        timing = Timing(layout, predictor.rates)
-        errors = [log(p.tps * timing.seconds(p.probe) / p.probe.tokens) for p in points]
-        wild_runs += median(map(abs, errors)) > _WILD
-        for point, error in zip(points, errors, strict=True):
-            if abs(error) <= _WILD:
-                leftovers[_curve_key(layout, point.probe)][_position(point.probe)].append(error)
-    curves = {
-        key: (sorted(by_depth), [median(by_depth[depth]) for depth in sorted(by_depth)])
-        for key, by_depth in leftovers.items()
-    }
-    return replace(predictor, curves=curves, wild_runs=wild_runs)
-
-
-def _position(probe: Probe) -> float:
-    return probe.depth + probe.tokens / 2
-
-
-def _curve_key(layout: Layout, probe: Probe) -> Hashable:
-    """The same work in the same places, with the same settings wherever they bear on it."""
-    placement, settings = layout.placement, _in_effect(layout, probe)
-    affected = {probe.test} if probe.sequences == 1 else set(_TESTS)  # several make a batch
-    return (
-        probe.test,
-        probe.sequences,
-        layout.setup.model.size_bytes,
-        tuple(site.buffer for site in placement.sites),
-        placement.tensor_places,
-        placement.layer_places,
-        tuple(getattr(settings, row.name) for row in SETTINGS if affected & {*row.affects}),
-        passed_speed_levers(settings),
+    timings = [(Timing(layout, predictor.rates), points) for layout, points in runs]
+    offsets: dict[str, list[float]] = defaultdict(list)
+    for timing, points in timings:
+        for test, offset in offsets_of(timing, points).items():
+            offsets[_level_key(timing, test)].append(offset)
+    # Of two middle runs the calmer decides, so that one of two cannot move the level.
+    middles = {key: min(median_low(o), median_high(o), key=abs) for key, o in offsets.items()}
+    levels = {key: middle for key, middle in middles.items() if abs(middle) > WILD}
+    levelled = replace(predictor, levels=levels)
+    leftovers = (
+        (timing.layout, p.probe, log_error(timing, p) - levelled.level(timing, p.probe.test))
+        for timing, points in timings
+        for p in points
     )
+    return replace(levelled, curves=curves_of(leftovers))
 
 
-def _in_effect(layout: Layout, probe: Probe) -> Settings:
-    """With defaults and limits applied, so that two spellings of one run are equal."""
-    settings = layout.settings
-    uses_scratch = has_latent_cache(layout.setup.model) or not layout.flash
-    return replace(
-        settings,
-        flash_attention=layout.flash,
-        threads=layout.threads,
-        batch_threads=layout.batch_threads,
-        experts_used=layout.experts_used,
-        ubatch=min(settings.micro_batch, probe.tokens),
-        batch=min(settings.batch, probe.tokens) if len(layout.placement.sites) > 1 else 0,
-        attention_scratch_mib=settings.attention_scratch_mib if uses_scratch else 0,
-    )
+def _level_key(timing: Timing, test: Test) -> str:
+    return f"{test} on {backends_of(timing)}"

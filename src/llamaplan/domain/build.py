@@ -7,6 +7,7 @@ from typing import Literal
 Family = Literal["llama.cpp", "ik_llama.cpp"]
 # "mmap" builds take --no-mmap and --mlock; "load-mode" builds take -lm instead.
 Dialect = Literal["mmap", "load-mode", "ik"]
+NO_COMMIT = "local-"  # starts what stands for the commit of a build made outside a checkout
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,17 @@ class Build:
     @property
     def is_ik(self) -> bool:
         return self.family == "ik_llama.cpp"
+
+    @property
+    def has_version(self) -> bool:
+        return bool(self.number or self.commit or self.date or self.folder)
+
+    def is_version(self, number: int | None, commit: str) -> bool | None:
+        """None when they have nothing to compare."""
+        are_alike = commit.startswith(NO_COMMIT) == self.commit.startswith(NO_COMMIT)
+        if commit and self.commit and are_alike:  # abbreviated to any length
+            return commit.startswith(self.commit) or self.commit.startswith(commit)
+        return number == self.number if number and self.number else None
 
     @property
     def label(self) -> str:

@@ -15,6 +15,12 @@ Outcome = Literal[
     "ok", "out_of_memory", "rejected_flag", "bad_model", "timeout", "crashed", "bad_output"
 ]
 Source = Literal["bench", "tune", "calibrate", "rehearse", "import"]
+_LEAST_TPS, _MOST_TPS = 1e-6, 1e8
+
+
+def is_a_speed(tps: float) -> bool:
+    """For any model on any machine."""
+    return _LEAST_TPS < tps < _MOST_TPS
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,3 +85,4 @@ class Measurement:
     stand_in: bool = False  # random weights
     id: str = ""
     created: str = ""  # UTC, ISO 8601
+    doubt: str = ""  # of an import: what its text showed that keeps it from calibrating

@@ -337,6 +337,22 @@ class Warn(Enum):
     HOLDS_KEY = "The command holds a key ({flag}). Keep any file that has it private."
     ROUTER_FLAGS_LEFT_OUT = "Left out, since only the router's own command sets them: {flags}."
 
+    # Calibration
+    RUN_SET_ASIDE = "{run} is stored, but calibrates nothing: {cause}."
+    RUN_FAR = (
+        "{run} is far from the prediction: {gap}. It is shown for its own settings, and calibrates "
+        "nothing else. Check the model, the flags and the machine; if they are right, "
+        "`llamaplan calibrate` or runs of two more settings can bear it out."
+    )
+    OWN_RUN_FAR = (
+        "{run} is far from the prediction: {gap}. Later predictions follow it. If the run was "
+        "disturbed: llamaplan history delete {ids}"
+    )
+    MEASURED_FAR = (
+        "These settings were measured at {speeds}, far from the prediction. The speeds here follow "
+        "that run; those of other settings do not."
+    )
+
     # The store
     NOT_SAVED = "This is not saved. {error}"
     DAMAGED_RUNS = (
@@ -356,6 +372,7 @@ _BESIDE_VERDICT = (
     Warn.SHARE_ASSUMED,
     Warn.SHARE_HOLDS_BACK,
     Warn.PAGED,
+    Warn.MEASURED_FAR,
 )
 
 

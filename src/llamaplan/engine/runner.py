@@ -10,6 +10,7 @@ from llamaplan.cost import Layout, express, memory_of, resolve
 from llamaplan.cost.placement.resolve import is_placed_by_fit
 from llamaplan.cost.setup import Setup
 from llamaplan.domain import Model, Probe, Run, Settings
+from llamaplan.engine.ceilings import impossible_speeds
 from llamaplan.engine.drafted_runs import as_stand_in_drafts, with_acceptance, with_predicted_yield
 from llamaplan.engine.families import tools_of
 from llamaplan.engine.jobs import EngineJob
@@ -67,16 +68,16 @@ class EngineRunner:
         if not (self._keeps_to_server or needs_server(layout, probes)):
             run = tools_of(job.build).measure(job, probes, repetitions)
             if run.outcome != "out_of_memory" or not larger_in_bench(layout, probes):
-                return run
+                return _checked(run, layout)
             spent_s = run.seconds
         _log.info("Measuring in llama-server: %s", ", ".join(probe.label for probe in probes))
         job = replace(job, limit_s=limit_s - spent_s)
         run = measure_in_server(job, layout, probes, repetitions, self.text or sample_text())
-        return replace(run, seconds=spent_s + run.seconds)
+        return _checked(replace(run, seconds=spent_s + run.seconds), layout)
 
     def verify(self, layout: Layout, prompt_tokens: int, limit_s: float) -> Run:
         job = self._job(layout, layout.settings, limit_s)
-        return check_in_server(job, self.text or sample_text(), prompt_tokens)
+        return _checked(check_in_server(job, self.text or sample_text(), prompt_tokens), layout)
 
     def resolve(self, setup: Setup, settings: Settings) -> Layout:
         """As `cost.resolve`, but where --fit decides, the engine itself is asked."""
@@ -93,6 +94,13 @@ class EngineRunner:
     def _job(self, layout: Layout, settings: Settings, limit_s: float) -> EngineJob:
         path = self.files[layout.setup.model]
         return EngineJob(layout.setup.build, path, settings, limit_s, layout.placement.sites)
+
+
+def _checked(run: Run, layout: Layout) -> Run:
+    """Detection can be wrong about a machine, and that must not keep it from being measured."""
+    for cause in impossible_speeds(layout, run.points, is_unsure=True).values():
+        return replace(run, outcome="bad_output", points=(), message=cause)
+    return run
 
 
 def _dry_run_margins_mib(layout: Layout) -> tuple[int, ...]:

@@ -15,6 +15,7 @@ _FLAG_AFTER_PROGRAM = re.compile(r"[\"']?[ \t\\]++(?:--?|[–—])[A-Za-z]")
 _VARIABLE = re.compile(r"(?:\$ +)?(?:export +|set +|\$env:)\w+ ?=", re.IGNORECASE)
 _OUTPUT_STARTS = re.compile(r" (?=main: n_kv_max|ggml_\w{1,30}: |load_backend: )")
 _CONTINUED = ("\\", " ^", " `")
+_TWO_WORDS = re.compile(r"[^\s'\"#]\S*\s+[^\s\\^`#–—-]")  # where a flag's value would be one
 _MAX_LINES_ABOVE = 20
 
 
@@ -80,7 +81,8 @@ def command_at(lines: Sequence[tuple[int, str]], index: int) -> tuple[PastedComm
 
 
 def _continues(line: str, following: str) -> bool:
-    is_output = following.startswith(("|", "```", "main:"))
+    """A console may show a last continuation mark, and then the engine's output."""
+    is_output = _TWO_WORDS.match(following) or following.startswith(("|", "```", "main:"))
     return bool(_FLAG.match(following)) or (line.endswith(_CONTINUED) and not is_output)
 
 

@@ -42,6 +42,7 @@ class Hardware:
     cpu_info: str = ""
     gpu_info: tuple[str, ...] = ()
     backends: tuple[str, ...] = ()  # lower case
+    logged_backends: tuple[str, ...] = ()  # of the devices that a start-up log shows in use
 
     @property
     def is_described(self) -> bool:
@@ -60,6 +61,8 @@ class StatedSeries:
     has_flags: bool  # a command, the user or a full record gave them
     points: tuple[Point, ...]
     lines: tuple[int, ...]  # of each point
+    may_overlap: bool = False  # a server's requests, of which the text does not show the starts
+    loaded_a_draft: bool = False  # by its log
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from llamaplan.domain import Measurement, Point
+from llamaplan.domain import Measurement, ModelInfo, Point
 from llamaplan.machine import machine_key
 from llamaplan.store import build_key, digest
 
@@ -24,6 +24,16 @@ def keyed_points(measurement: Measurement) -> dict[str, Point]:
     shared = digest(setup, settings)
     points = sorted(measurement.run.points, key=_order)
     return {digest(shared, point.probe, f"{point.tps:.2f}"): point for point in points}
+
+
+def own_point_keys(model: ModelInfo, point: Point) -> list[str]:
+    """For a point that llamaplan measured, whose report spells the flags otherwise than the store.
+
+    A file and its catalogue entry differ in name but not in size; a rebuilt file, the reverse.
+    """
+    return [
+        digest(name, point.probe, f"{point.tps:.2f}") for name in (model.label, model.size_bytes)
+    ]
 
 
 def _order(point: Point) -> tuple[int, str, int, int, float]:

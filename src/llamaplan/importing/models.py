@@ -17,6 +17,9 @@ from llamaplan.model.quants.names import match_quant, quant_in_name
 
 _SAME_SIZE = 0.01
 _SAME_PARAMETERS = 0.1  # MTP blocks come and go
+_SAME_NAMED_SIZE = 0.25  # names round, and some leave the embeddings out
+_NAMED_SIZE = re.compile(r"(?<![a-z\d.])(\d{1,4}(?:\.\d{1,2})?)b(?![a-z\d])")  # not A3B or 8x7B
+_PLAIN_WORDS = {"model", "ggml", "gguf", "instruct", "chat", "base", "imatrix", "imat", "moe"}
 
 
 @dataclass(frozen=True)
@@ -90,9 +93,33 @@ def has_several_quants(models: Iterable[StatedModel]) -> bool:
 
 def catalogue_entry(stated: StatedModel) -> CatalogueEntry | None:
     """The one that the text's own name for the model points to."""
-    stem = plain_stem(re.split(r"[/\\]", stated.file[-300:])[-1])
-    name = stem[: stem.upper().rfind(quant.upper())] if (quant := quant_in_name(stem)) else stem
-    return entry_or_none(stated.spec[:300].partition(":")[0]) or entry_or_none(name)
+    return entry_or_none(stated.spec[:300].partition(":")[0]) or entry_or_none(_title(stated))
+
+
+def unlike_name(stated: StatedModel, model: Model) -> str | None:
+    """The text's file, if nothing else vouches for it and its name is plainly another model's.
+
+    A size in the name decides. Without one, a published file's name shares a word with the model's.
+    """
+    file, title = _file_name(stated), _title(stated).lower()
+    if stated.parameters or catalogue_entry(stated) or (model.path and model.path.name == file):
+        return None
+    own = f"{model.name} {model.architecture}".lower()
+    if sizes := _NAMED_SIZE.findall(title):
+        is_near = any(abs(float(s) * 1e9 / model.parameters - 1) < _SAME_NAMED_SIZE for s in sizes)
+        return None if is_near or set(sizes) & set(_NAMED_SIZE.findall(own)) else file
+    words = set(re.findall(r"[a-z]{3,}", title)) - _PLAIN_WORDS
+    return file if words and quant_in_name(file) and not any(w in own for w in words) else None
+
+
+def _file_name(stated: StatedModel) -> str:
+    return re.split(r"[/\\]", stated.file[-300:])[-1]
+
+
+def _title(stated: StatedModel) -> str:
+    """The file's name up to its quant."""
+    stem = plain_stem(_file_name(stated))
+    return stem[: stem.upper().rfind(quant.upper())] if (quant := quant_in_name(stem)) else stem
 
 
 def _has_size(model: Model, stated: StatedModel) -> bool:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import cast
 
 from llamaplan.domain import Family
+from llamaplan.domain.build import NO_COMMIT
 from llamaplan.importing.found import StatedBuild, StatedModel
 from llamaplan.model.quants.names import match_quant, quant_in_name, standard_name
 
 # Packagers and shallow clones report 0, 1 or a few dozen commits instead of the true number.
 _FIRST_TRUE_BUILD = 900
-NO_COMMIT = "local-"  # starts what stands for the commit of a build made outside a checkout
 _MAX_NAME_CHARACTERS = 1000
 _DESCRIBED_QUANTS = (
     (r"Q2_K - Medium", "Q2_K"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from llamaplan.dialects.echo import COLUMNS
 from llamaplan.dialects.signs import family_of_log_line
 from llamaplan.importing.batched import logged_flags
+from llamaplan.importing.cells import parameters
 from llamaplan.importing.commands import PastedCommand
 from llamaplan.importing.found import Hardware, StatedBuild
 from llamaplan.importing.names import labelled_build, stated_build
@@ -25,8 +26,10 @@ _OFFLOADED = re.compile(r"offloaded (\d{1,4})/\d+ layers")
 _FILE = re.compile(r"loading model '(.+)'|tensors from (.+) \(version ")
 _BUILD = re.compile(
     r"(?:build|version)(?:: |\s+= )(\d+) \((\w+)\)|build=(\d+) commit=\"(\w+)\"|"
-    r"build_info: b(\d+)-(\w+)|\(build (\d+), commit (\w+)\)"
+    r"build_info: b(\d+)-(\w+)|\(build (\d+), commit (\w+)\)|\bbuild (\d+) \((\w+)\)"
 )
+_PARAMETERS = re.compile(r"model params += (\d{1,4}\.\d{1,4} [MBT])\b")
+_BACKEND = re.compile(r"using device ([A-Za-z]{3,6})\d* |\b([A-Za-z]{3,6})\d{0,2} model buffer")
 _GPU = re.compile(
     r"Device \d+: ([^,]{1,80}), (?:compute capability|gfx)|ggml_vulkan: \d+ = ([^|]{1,120}) \(|"
     r" - (?:CUDA|ROCm|Vulkan|SYCL|MTL)\d+ *: ([^(]{1,80}) \("
@@ -34,7 +37,7 @@ _GPU = re.compile(
 _CPU = re.compile(r" - CPU +: (.{1,100}) \(\d+ MiB")
 _ANY_LOG_FACT = re.compile(
     r"n_kv_max|system[_ ]info|llama_|offloaded|loading (?:draft )?model|build|version|Device |"
-    r"ggml_vulkan| - |HAVE_FANCY|fitting params",
+    r"ggml_vulkan| - |HAVE_FANCY|fitting params|model params|model buffer",
     re.IGNORECASE,
 )
 
@@ -51,11 +54,12 @@ class NearbyFacts:
     logged_settings: tuple[tuple[str, str], ...] = ()
     loads_draft: bool = False
     was_fitted: bool = False
+    parameters: float | None = None
     batched_flags: tuple[str, ...] = ()  # -pps and -tgs, where batched-bench's header shows them
 
     def under(self, command: PastedCommand) -> "NearbyFacts":
         """A new command starts a new process, so the last one's log no longer holds."""
-        hardware = replace(self.hardware, cpu_info="", gpu_info=())
+        hardware = replace(self.hardware, cpu_info="", gpu_info=(), logged_backends=())
         return NearbyFacts(command, self.model_spec, self.listed_build, hardware)
 
 
@@ -102,6 +106,13 @@ def with_log_line(old: NearbyFacts, line: str) -> NearbyFacts:
     if build := _BUILD.search(line):
         number, commit = filter(None, build.groups())
         return replace(old, logged_build=stated_build(number, commit, old.logged_build.family))
+    if (count := _PARAMETERS.search(line)) and not old.loads_draft:
+        return replace(old, parameters=parameters(count[1]))
+    if backend := _BACKEND.search(line):
+        used = dict.fromkeys(
+            (*old.hardware.logged_backends[:_MAX_GPUS], (backend[1] or backend[2]).lower())
+        )
+        old = replace(old, hardware=replace(old.hardware, logged_backends=tuple(used)))
     if gpu := _GPU.search(line):
         names = dict.fromkeys((*old.hardware.gpu_info[:_MAX_GPUS], *filter(None, gpu.groups())))
         return replace(old, hardware=replace(old.hardware, gpu_info=tuple(names)))

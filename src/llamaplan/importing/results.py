@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from llamaplan.domain import Measurement
+from llamaplan.domain import CodedWarning, Measurement
 from llamaplan.importing.found import Skipped
 
 
@@ -19,3 +19,5 @@ class Imported:
     skipped: tuple[Skipped, ...]
     missing: tuple[Missing, ...]
     notes: tuple[str, ...]
+    warnings: tuple[CodedWarning, ...] = ()  # one for each run that is set aside
+    set_aside: tuple[str, ...] = ()  # their ids, in that order

@@ -27,6 +27,7 @@ from llamaplan.importing.names import with_stated_quant
 from llamaplan.importing.row_settings import row_settings, with_user_flags
 from llamaplan.importing.rows import Row
 from llamaplan.importing.scan import ResultBlock, Scan
+from llamaplan.importing.server_log import LoggedRequest
 
 _ModelKey = tuple[str, float | None]
 
@@ -72,7 +73,8 @@ class _Assembly:
         return Reading(series, tuple(skipped), tuple(dict.fromkeys(self.notes)))
 
     def _series(self, block: ResultBlock) -> Iterator[StatedSeries]:
-        rows = block.rows or list(self._request_rows(block))
+        requests = list(_distinct(block.requests))
+        rows = block.rows or list(self._request_rows(requests))
         build = self._build(block, rows)
         logged = () if block.tool == "bench" else block.nearby.logged_settings
         try:
@@ -97,7 +99,8 @@ class _Assembly:
                 continue
             file = row.model.file or block.nearby.file or files.get(_key(row.model), "")
             spec = block.nearby.model_spec or self.scan.nearby.model_spec
-            model = with_stated_quant(replace(row.model, file=file, spec=spec))
+            count = row.model.parameters or block.nearby.parameters
+            model = with_stated_quant(replace(row.model, file=file, spec=spec, parameters=count))
             has_flags = bool(block.nearby.command or self.user_flags or row.is_full_record)
             own_build = replace(_first_known(row.build, build), family=build.family)
             hardware = self._hardware(block, row.hardware)
@@ -112,7 +115,14 @@ class _Assembly:
                     settings = batched.as_allocated(settings, build.family, probes)
                 points = tuple(point for row in kept for point in row.points)
                 lines = tuple(row.line for row in kept for _ in row.points)
-                yield replace(series, settings=settings, points=points, lines=lines)
+                yield replace(
+                    series,
+                    settings=settings,
+                    points=points,
+                    lines=lines,
+                    may_overlap=not all(request.is_start_logged for request in requests),
+                    loaded_a_draft=bool(requests) and block.nearby.loads_draft,
+                )
 
     def _independent(self, rows: list[Row], block: ResultBlock, command: Command) -> list[Row]:
         """Of batched-bench: the rows whose sequences ran as separate users' would."""
@@ -137,13 +147,8 @@ class _Assembly:
         self.skipped += [Skipped(row.line, cause) for row in rows]
         return []
 
-    def _request_rows(self, block: ResultBlock) -> Iterator[Row]:
-        seen = set()  # a verbose log gives each request twice, in words and as JSON
-        for request in block.requests:
-            times = tuple((t.tokens, round(t.milliseconds, 1)) for t in request.timings.values())
-            if times in seen:
-                continue
-            seen.add(times)
+    def _request_rows(self, requests: list[LoggedRequest]) -> Iterator[Row]:
+        for request in requests:
             for test, timing in request.timings.items():
                 try:
                     yield Row(timing.line, (request.point(test),))
@@ -207,6 +212,7 @@ class _Assembly:
             cpu_info=printed.cpu_info or above.cpu_info,
             gpu_info=printed.gpu_info or above.gpu_info,
             backends=printed.backends,
+            logged_backends=above.logged_backends,
         )
 
     def _unambiguous(self, rows: list[Row]) -> list[Row]:
@@ -223,6 +229,16 @@ class _Assembly:
                     self.skipped += [Skipped(each.line, cause) for each in rows]
                     return []
         return rows
+
+
+def _distinct(requests: list[LoggedRequest]) -> Iterator[LoggedRequest]:
+    """A verbose log gives each request twice, in words and as JSON."""
+    seen = set()
+    for request in requests:
+        times = tuple((t.tokens, round(t.milliseconds, 1)) for t in request.timings.values())
+        if times not in seen:
+            seen.add(times)
+            yield request
 
 
 def _key(model: StatedModel) -> _ModelKey:

@@ -34,6 +34,7 @@ class LoggedRequest:
     final_tokens: int | None = None  # in the context afterwards
     is_drafted: bool = False
     shared_the_server: bool = False
+    is_start_logged: bool = False  # without that, others may have run beside it unseen
 
     def tokens(self, test: Test) -> int:
         return self.timings[test].tokens if test in self.timings else 0
@@ -116,7 +117,7 @@ class ServerLog:
 
     def _follow(self, line: str) -> None:
         if "processing task" in line:
-            request = self._tasks[self._task] = LoggedRequest()
+            request = self._tasks[self._task] = LoggedRequest(is_start_logged=True)
             self._running.pop(self._task, None)
             if self._running:  # any older ones are marked already
                 newest = next(reversed(self._running.values()))

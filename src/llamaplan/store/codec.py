@@ -1,12 +1,13 @@
-"""The nouns as JSON. Writing is on every command's path, so it imports nothing heavy."""
+"""The nouns as JSON. What is on every plan's path imports nothing heavy."""
 
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
+from llamaplan.domain.build import Build, Dialect, Family
 from llamaplan.domain.warnings import CodedWarning, warning_codes
 
 if TYPE_CHECKING:
@@ -41,6 +42,26 @@ def decode(kind: type[T], text: str | bytes) -> T:
     parsed = json.loads(text, object_hook=_with_coded_warnings)
     decoded: T = _adapter(kind).validate_python(parsed)  # type: ignore[arg-type]
     return decoded
+
+
+def build_of_measurement(text: bytes) -> Build:
+    """Raises ValueError, TypeError or KeyError for a damaged text."""
+    stored = json.loads(text)["build"]
+    family, dialect, number, date = (stored[k] for k in ("family", "dialect", "number", "date"))
+    features, folder = stored["cpu_features"], stored["folder"]
+    is_named = family in get_args(Family) and dialect in get_args(Dialect)
+    if not (is_named and isinstance(number, int | None) and isinstance(date, str | None)):
+        raise ValueError("no build is named so")
+    features = None if features is None else tuple(features)
+    return Build(
+        family,
+        dialect,
+        number,
+        str(stored["commit"]),
+        date,
+        features,
+        Path(folder) if folder else None,
+    )
 
 
 def _with_coded_warnings(record: dict[str, Any]) -> dict[str, Any]:

@@ -43,3 +43,16 @@ def build_key(build: Build) -> str:
     if build.folder is None:
         return digest(build.family, build.number or build.commit)
     return digest(build.family, build.number, build.commit, build.cpu_features)
+
+
+def counts_for(stored: Build, asked: Build) -> bool:
+    """Whether runs of `stored` are of `asked`. A text says less of an engine than its folder."""
+    if stored.family != asked.family:
+        return False
+    if stored.folder and asked.folder:
+        return build_key(stored) == build_key(asked)
+    if asked.folder and not stored.has_version:  # a table with no footer is of the engine at hand
+        return True
+    return build_key(stored) == build_key(asked) or bool(
+        asked.is_version(stored.number, stored.commit)
+    )

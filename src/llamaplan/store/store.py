@@ -1,13 +1,14 @@
 """Measurements, results and the runs of unfinished searches."""
 
+import hashlib
 import logging
+import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
-from math import inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,7 @@ from llamaplan.domain import (
     Machine,
     Measurement,
     Model,
+    Point,
     Prediction,
     Result,
     Run,
@@ -27,10 +29,13 @@ from llamaplan.domain import (
     Tuning,
     Warn,
 )
+from llamaplan.domain.measurement import is_a_speed
+from llamaplan.domain.tokens import MAX_TOKENS
+from llamaplan.domain.workload import MAX_USERS
 from llamaplan.machine import machine_key, machine_keys
-from llamaplan.store.codec import decode, encode
+from llamaplan.store.codec import build_of_measurement, decode, encode
 from llamaplan.store.database import transaction
-from llamaplan.store.keys import build_key, digest, new_id
+from llamaplan.store.keys import build_key, counts_for, digest, new_id
 
 R = TypeVar("R", Prediction, Tuning, Sweep, Comparison)
 _KINDS: dict[str, type[Result]] = {
@@ -41,6 +46,7 @@ _KINDS: dict[str, type[Result]] = {
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _MOST_DAMAGED_NAMED = 20
+_DAMAGE = (ValueError, TypeError, KeyError, RecursionError, zlib.error)
 _log = logging.getLogger(__name__)
 
 
@@ -62,12 +68,70 @@ def _unpacked(body: bytes) -> Model:
 
 def _measurement(body: bytes) -> Measurement:
     measurement = decode(Measurement, body)
-    if not all(
-        0 < p.tps < inf and min(p.probe.tokens, p.probe.sequences) > 0
-        for p in measurement.run.points
-    ):
+    if not all(map(_is_sound, measurement.run.points)):
         raise ValueError("no run has such a speed")
     return measurement
+
+
+def _is_sound(point: Point) -> bool:
+    probe = point.probe
+    return (
+        all(map(is_a_speed, (point.tps, *point.samples_tps)))
+        and 0 < probe.tokens <= MAX_TOKENS
+        and 0 <= probe.depth <= 2 * MAX_TOKENS  # a logged answer starts after its prompt
+        and 0 < probe.sequences <= MAX_USERS
+        and 0 <= (point.acceptance or 0) <= 1
+    )
+
+
+def _builds(db: sqlite3.Connection, machine: Machine) -> dict[str, Build]:
+    """By key, the most recently measured first."""
+    builds: dict[str, Build] = {}
+    rows = db.execute(  # from the index alone: only one whole body a build is needed
+        "SELECT rowid, build FROM measurements"
+        " WHERE machine IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC",
+        (encode(machine_keys(machine)),),
+    ).fetchall()
+    for rowid, key in rows:
+        if key not in builds:
+            query = "SELECT CAST(body AS BLOB) FROM measurements WHERE rowid = ?"
+            with suppress(*_DAMAGE):  # it is named where its run is read
+                builds[key] = build_of_measurement(db.execute(query, (rowid,)).fetchone()[0])
+    return builds
+
+
+def _rows(
+    db: sqlite3.Connection,
+    machine: Machine | None,
+    build: Build | None,
+    limit: int,
+    ids: Sequence[str] | None = None,
+) -> tuple[list[tuple[str, bytes, str]], dict[str, bytes]]:
+    """The id, body and model's key of each measurement, newest first; and those models."""
+    build_keys = None
+    if build:
+        builds = _builds(db, machine) if machine else {}
+        alike = (key for key, stored in builds.items() if counts_for(stored, build))
+        build_keys = encode([build_key(build), *alike])
+    rows = db.execute(
+        "SELECT id, CAST(body AS BLOB), model FROM measurements"
+        " WHERE (?1 IS NULL OR machine IN (SELECT value FROM json_each(?1)))"
+        " AND (?2 IS NULL OR build IN (SELECT value FROM json_each(?2)))"
+        " AND (?3 IS NULL OR id IN (SELECT value FROM json_each(?3)))"
+        " ORDER BY rowid DESC LIMIT ?4",
+        (
+            machine and encode(machine_keys(machine)),
+            build_keys,
+            None if ids is None else encode(ids),
+            limit,
+        ),
+    ).fetchall()
+    models = db.execute(
+        "SELECT key, CAST(body AS BLOB) FROM models"
+        " WHERE key IN (SELECT value FROM json_each(?)) ORDER BY key",
+        (encode(list({key for _, _, key in rows})),),
+    )
+    return rows, dict(models)
 
 
 class Store:
@@ -84,7 +148,7 @@ class Store:
     def _skipping_damage(self, row_id: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:
+        except _DAMAGE as error:
             _log.info("The row %s of %s is damaged: %s", row_id, self.path, error)
             self.damaged.append(row_id)
 
@@ -111,28 +175,9 @@ class Store:
         *,
         ids: Sequence[str] | None = None,
     ) -> list[tuple[Measurement, Model]]:
-        """Newest first."""
+        """Newest first. Those of a build are all that count for it, under whichever name."""
         with transaction(self.path, writing=False) as db:
-            rows = db.execute(
-                "SELECT id, CAST(body AS BLOB), model FROM measurements"
-                " WHERE (?1 IS NULL OR machine IN (SELECT value FROM json_each(?1)))"
-                " AND build = coalesce(?2, build)"
-                " AND (?3 IS NULL OR id IN (SELECT value FROM json_each(?3)))"
-                " ORDER BY rowid DESC LIMIT ?4",
-                (
-                    machine and encode(machine_keys(machine)),
-                    build and build_key(build),
-                    None if ids is None else encode(ids),
-                    limit,
-                ),
-            ).fetchall()
-            models = dict(
-                db.execute(
-                    "SELECT key, CAST(body AS BLOB) FROM models"
-                    " WHERE key IN (SELECT value FROM json_each(?))",
-                    (encode(list({key for _, _, key in rows})),),
-                )
-            )
+            rows, models = _rows(db, machine, build, limit, ids)
         found = []
         for row_id, body, model_key in rows:
             with self._skipping_damage(row_id):
@@ -143,32 +188,21 @@ class Store:
         with transaction(self.path, writing=False) as db:
             return int(db.execute("SELECT count(*) FROM measurements").fetchone()[0])
 
-    def measurement_ids(self, machine: Machine, build: Build) -> tuple[str, ...]:
+    def digest_of_measurements(self, machine: Machine, build: Build, limit: int) -> str | None:
+        """Of all that `measurements` would read, without decoding it. None if there are none."""
         with transaction(self.path, writing=False) as db:
-            rows = db.execute(
-                "SELECT id FROM measurements WHERE machine IN (SELECT value FROM json_each(?))"
-                " AND build = ? ORDER BY rowid",
-                (encode(machine_keys(machine)), build_key(build)),
-            )
-            return tuple(row[0] for row in rows)
+            rows, models = _rows(db, machine, build, limit)
+        total = hashlib.sha256()
+        for row_id, body, model_key in rows:
+            total.update(f"{row_id} {model_key} ".encode() + body)
+        for body in models.values():
+            total.update(body)
+        return total.hexdigest() if rows else None
 
     def measured_builds(self, machine: Machine) -> list[Build]:
         """The most recently measured first."""
-        builds: dict[str, Build] = {}
         with transaction(self.path, writing=False) as db:
-            rows = db.execute(  # from the index alone: only one whole body a build is needed
-                "SELECT rowid, build FROM measurements"
-                " WHERE machine IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC",
-                (encode(machine_keys(machine)),),
-            ).fetchall()
-            for rowid, key in rows:
-                if key not in builds:
-                    row_id, body = db.execute(
-                        "SELECT id, CAST(body AS BLOB) FROM measurements WHERE rowid = ?", (rowid,)
-                    ).fetchone()
-                    with self._skipping_damage(row_id):
-                        builds[key] = decode(Measurement, body).build
-        return list(builds.values())
+            return list(_builds(db, machine).values())
 
     def delete_measurements(self, ids: Sequence[str]) -> None:
         """All of them, or none."""

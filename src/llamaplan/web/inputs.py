@@ -9,7 +9,7 @@ from llamaplan.dialects import named_build
 from llamaplan.dialects.signs import family_needed
 from llamaplan.domain import Build, CodedWarning, Family, InputError, Machine, Model, Warn
 from llamaplan.engine.architectures import has_architecture
-from llamaplan.machine import change_machine, describe_machine, load_machine, saved_machines
+from llamaplan.machine import describe_machine, load_machine, saved_machines
 from llamaplan.model import load_model
 from llamaplan.model.catalogue.entries import CatalogueEntry, all_entries
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
@@ -45,6 +45,7 @@ class PageInputs:
         return [self.model(name, quant) for quant in catalogue_quants(_catalogue_entry(name).name)]
 
     def machine(self, question: Question) -> Machine:
+        """Before its change."""
         start = _start_of(question)
         if start and start not in self.machines:
             raise InputError(
@@ -59,7 +60,7 @@ class PageInputs:
                 gpus=[question.gpu] if question.gpu else [],
                 base=machine,
             )
-        return change_machine(machine, question.change) if question.change else machine
+        return machine
 
     def build(self, question: Question, model: Model, family: Family | None = None) -> Build | None:
         """None leaves the choice to the library. `family` is that of a pasted command."""

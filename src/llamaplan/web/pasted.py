@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
+from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup
 from llamaplan.dialects.drafting import drafting_of
 from llamaplan.domain import InputError, Model, Prediction, Warn, Workload
@@ -16,14 +17,14 @@ from llamaplan.workflows.predict import predict_given
 from llamaplan.workflows.support.given_flags import as_given, read_command
 
 
-def explained(setup: Setup, command: str, workload: Workload) -> Prediction:
+def explained(setup: Setup, predictor: Predictor, command: str, workload: Workload) -> Prediction:
     """`predict` without `with_companions`, which reads the files of --mmproj and -md."""
     given = read_command(command, setup.build)
     settings = given.flags.settings
     names = (settings.mmproj, settings.draft_model, drafting_of(settings, setup.traits).repo)
     unread = [Warn.FILE_NOT_OPENED(name=name) for name in names if name]
     given = replace(given, warnings=(*given.warnings, *unread))
-    return predict_given(*as_given(setup, given), workload)
+    return predict_given(*as_given(setup, given), workload, predictor)
 
 
 def suggested_model(inputs: PageInputs, reference: str, chosen: Model) -> Json | None:

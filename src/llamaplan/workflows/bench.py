@@ -10,6 +10,7 @@ from statistics import mean
 from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.basics.text import printable
+from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, Setup, Timing, memory_of, resolve
 from llamaplan.dialects import Flags, split_words
 from llamaplan.dialects.render import bench_extras
@@ -52,7 +53,7 @@ from llamaplan.workflows.support.measuring import (
     stand_in_draft_warnings,
     warn_beforehand,
 )
-from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.predictors import predictor_for, set_aside_warning
 from llamaplan.workflows.support.setups import setup_for_running
 
 MAX_SERIES = 500
@@ -102,6 +103,7 @@ class _SeriesRuns:
     layout: Layout
     timing: Timing
     runs: list[Run] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)  # of those that were stored
 
     @property
     def failure(self) -> Run | None:
@@ -152,9 +154,9 @@ def bench(
             warnings += stand_in_draft_warnings(layout, as_stand_in_drafts(layout, runner.files))
         runner.keep_alike([layout for _, layout in layouts], probes)
         try:
-            for layout, run in _run_in_turns(runner, entries, probes, wanted.repetitions, progress):
+            for entry, run in _run_in_turns(runner, entries, probes, wanted.repetitions, progress):
                 with saving(warnings):
-                    record(layout, run, "bench", stand_in=stand_in)
+                    entry.ids.append(record(entry.layout, run, "bench", stand_in=stand_in))
         except KeyboardInterrupt:
             warnings.append(Warn.INTERRUPTED())
             if not any(entry.runs for entry in entries):
@@ -166,6 +168,8 @@ def bench(
         )
     series = tuple(_series(entry, probes, stand_in) for entry in entries)
     warnings += _server_warnings(entries)
+    with saving(warnings):
+        warnings += _calibration_warnings(entries, predictor, predictor_for(first))
     sweep = Sweep(
         first.machine, first.build, series, wanted.repetitions, tuple(dict.fromkeys(warnings))
     )
@@ -256,6 +260,19 @@ def _server_warnings(entries: list[_SeriesRuns]) -> list[CodedWarning]:
     return [Warn.MEASURED_IN_SERVER(label=label) for label in labels]
 
 
+def _calibration_warnings(
+    entries: list[_SeriesRuns], before: Predictor, after: Predictor
+) -> Iterator[CodedWarning]:
+    for entry in entries:
+        named = (set_aside_warning(after, run_id, entry.label) for run_id in entry.ids)
+        if warning := next(filter(None, named), None):
+            yield warning
+        elif entry.ids and not entry.layout.speculates:
+            points = [point for run in entry.runs for point in run.points]
+            if gap := before.gap(entry.layout, points):
+                yield Warn.OWN_RUN_FAR(run=entry.label, gap=gap, ids=" ".join(entry.ids))
+
+
 def _clamp_warnings(
     variants: list[tuple[str, Settings]], probes: list[Probe]
 ) -> list[CodedWarning]:
@@ -273,7 +290,7 @@ def _run_in_turns(
     probes: list[Probe],
     repetitions: int,
     progress: Progress,
-) -> Iterator[tuple[Layout, Run]]:
+) -> Iterator[tuple[_SeriesRuns, Run]]:
     """Rivals alternate, so that drift hits them alike. A lone entry repeats in one process."""
     rounds, each = (repetitions, 1) if len(entries) > 1 else (1, repetitions)
     depths = list(dict.fromkeys(probe.depth for probe in probes))
@@ -310,7 +327,7 @@ def _run_in_turns(
             entry.layout, group, each, expected_s * max(pace, 1) * _PATIENCE + _GRACE_S
         )
         entry.runs.append(run)
-        yield entry.layout, run
+        yield entry, run
 
 
 def _series(entry: _SeriesRuns, probes: list[Probe], stand_in: bool) -> Series:

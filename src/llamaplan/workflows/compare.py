@@ -1,7 +1,6 @@
 """Models, quants and upgrades side by side, each planned anew."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.progress import Progress, Update, silent
@@ -32,8 +31,12 @@ from llamaplan.workflows.support.arguments import (
 )
 from llamaplan.workflows.support.given_flags import FlagsLike, read_flags, with_companions
 from llamaplan.workflows.support.plan_tasks import task_for
-from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import built_for_any_cpu, setup_for_predicting, this_machine
+from llamaplan.workflows.support.predictors import predictor_for, what_if_predictor
+from llamaplan.workflows.support.setups import (
+    on_changed_machine,
+    setup_for_predicting,
+    this_machine,
+)
 
 # Warnings that put a row's figures in doubt, and so are shown beside the table.
 _DOUBTS = (Warn.CACHE_ESTIMATED.code, Warn.DAMAGED_RUNS.code)
@@ -100,13 +103,9 @@ def _row(
     workload: WorkloadLike,
     goal: Goal,
 ) -> ComparisonRow:
-    # A changed machine keeps this one's calibration, or the change would be lost in the difference.
-    predictor = predictor_for(setup)
-    if change:
-        predictor = replace(predictor, curves={}, measured_tests=frozenset())
-    if machine.cpu.name != setup.machine.cpu.name:
-        setup = replace(setup, build=built_for_any_cpu(setup.build))
-    setup, given = with_companions(replace(setup, machine=machine), read_flags(flags, setup.build))
+    changed = on_changed_machine(setup, machine)
+    predictor = what_if_predictor(setup, changed) if change else predictor_for(setup)
+    setup, given = with_companions(changed, read_flags(flags, changed.build))
     info, download = ModelInfo.of(setup.model), tuple(download_command(setup.model) or ())
     try:
         found = plan_with_levers(task_for(setup, predictor, given.flags, workload, goal))

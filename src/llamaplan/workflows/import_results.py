@@ -1,18 +1,20 @@
 """Tables and logs into the store, where they calibrate their machine."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
-from itertools import compress
 from pathlib import Path
 
 from llamaplan.basics.text import printable, read_text
-from llamaplan.cost import Setup, resolve
+from llamaplan.calibration.unmodelled import why_unmodelled
+from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import split_words, traits_of
 from llamaplan.dialects.signs import family_needed
 from llamaplan.dialects.versions import flash_is_default
 from llamaplan.domain import (
     Build,
+    CodedWarning,
     InputError,
     Machine,
     Measurement,
@@ -22,11 +24,12 @@ from llamaplan.domain import (
     Run,
     Settings,
 )
+from llamaplan.engine.ceilings import impossible_speeds
 from llamaplan.importing import MAX_IMPORT_BYTES, Reading, Skipped, StatedSeries, read_results
 from llamaplan.importing.batched import ONE_TOKEN
-from llamaplan.importing.builds import choose_build, has_version
+from llamaplan.importing.builds import choose_build
 from llamaplan.importing.cells import Unreadable
-from llamaplan.importing.identity import keyed_points
+from llamaplan.importing.doubts import doubt_about
 from llamaplan.importing.machines import (
     MACHINE_OPTIONS,
     check_could_run,
@@ -39,7 +42,7 @@ from llamaplan.importing.results import Imported, Missing
 from llamaplan.machine import summary
 from llamaplan.model import list_quants, load_model, with_quant
 from llamaplan.model.specs import parse_spec
-from llamaplan.store import Store, digest
+from llamaplan.store import counts_for
 from llamaplan.workflows.support.arguments import (
     EngineLike,
     ModelLike,
@@ -49,6 +52,8 @@ from llamaplan.workflows.support.arguments import (
 )
 from llamaplan.workflows.support.given_flags import FlagsLike
 from llamaplan.workflows.support.loadable import check_readable
+from llamaplan.workflows.support.new_points import store_new_points
+from llamaplan.workflows.support.predictors import predictor_on, set_aside_warning
 from llamaplan.workflows.support.setups import installed_build, this_machine
 
 _TELLING_GAPS = {
@@ -83,9 +88,11 @@ def import_results(
     skipped = tuple(sorted(set(job.skipped), key=lambda row: row.line))
     if not found:
         raise InputError(_why_nothing(skipped))
-    added, already_stored = _store(found)
-    missing, notes = dict.fromkeys(job.missing), dict.fromkeys(job.notes)
-    return Imported(added, already_stored, skipped, tuple(missing), tuple(notes))
+    added, already_stored = store_new_points(found)
+    set_aside = job.set_aside(added + already_stored)
+    missing, notes = tuple(dict.fromkeys(job.missing)), tuple(dict.fromkeys(job.notes))
+    warnings = tuple(set_aside.values())
+    return Imported(added, already_stored, skipped, missing, notes, warnings, tuple(set_aside))
 
 
 class _Import:
@@ -113,33 +120,58 @@ class _Import:
                 build = self._build(series, model, machine)
                 settings = _settings(series, machine, build)
                 check_readable(model, build)
-                check_could_run(series, resolve(Setup(model, machine, build), settings))
+                layout = resolve(Setup(model, machine, build), settings)
+                check_could_run(series, layout)
+                doubt = doubt_about(series, layout)
+                is_unsure = bool(doubt or why_unmodelled(layout, is_imported=True))
             except (Unreadable, InputError) as error:
                 cause = str(error).removesuffix(".")
                 self.skipped += [Skipped(line, cause) for line in series.lines]
                 continue
-            points = self._usable_points(series, model, build)
+            points = self._usable_points(series, layout, is_unsure=is_unsure)
             if not points:
                 continue
             self.notes += [note] if note else []
-            if not has_version(build):
+            if not build.has_version:
                 is_numbered = traits_of(build).has_build_numbers
                 option = "--engine FOLDER" + (f" or {build.family}@BUILD" if is_numbered else "")
                 self.missing.append(Missing("the engine's version; the newest is assumed", option))
             if not series.has_flags:
                 self.missing.append(Missing("the command; defaults fill its gaps", "-- FLAGS"))
-            run = Run("ok", points)
-            yield Measurement(ModelInfo.of(model), machine, build, settings, run, "import"), model
+            info, run = ModelInfo.of(model), Run("ok", points)
+            yield Measurement(info, machine, build, settings, run, "import", doubt=doubt), model
 
-    def _usable_points(self, series: StatedSeries, model: Model, build: Build) -> tuple[Point, ...]:
-        repeats = series.tool == "batched-bench" and traits_of(build).batched_bench_repeats_a_token
-        if not (repeats and model.expert_count):
-            return series.points
-        # One token at a time reads as many experts as any other would.
-        is_fair = [p.probe.test == "tg" and p.probe.sequences == 1 for p in series.points]
-        lines = zip(series.lines, is_fair, strict=True)
-        self.skipped += [Skipped(line, ONE_TOKEN) for line, fair in lines if not fair]
-        return tuple(compress(series.points, is_fair))
+    def set_aside(self, stored: tuple[Measurement, ...]) -> dict[str, CodedWarning]:
+        """By id. The fit that tells it is cached, so the next plan is quick too."""
+        predictor = cache(
+            lambda machine, build: predictor_on(machine, self._planned(machine, build))
+        )
+        warnings = {m.id: set_aside_warning(predictor(m.machine, m.build), m.id) for m in stored}
+        return {run_id: warning for run_id, warning in warnings.items() if warning}
+
+    def _planned(self, machine: Machine, build: Build) -> Build:
+        """The build under which plans will meet the runs of this one."""
+        at_hand = installed_build() if machine.is_local and not self.build else None
+        if at_hand and not counts_for(build, at_hand):
+            self.notes.append(
+                f"The runs are of {build.label}, so they do not count for the installed "
+                f"{at_hand.label}. To plan for their build, give it as --engine."
+            )
+            return build
+        return at_hand or build
+
+    def _usable_points(
+        self, series: StatedSeries, layout: Layout, *, is_unsure: bool
+    ) -> tuple[Point, ...]:
+        causes = _impossible(layout, series.points, is_unsure=is_unsure)
+        repeats = series.tool == "batched-bench" and layout.traits.batched_bench_repeats_a_token
+        if repeats and layout.setup.model.expert_count:
+            # One token at a time reads as many experts as any other would.
+            unfair = (p for p in series.points if p.probe.test == "pp" or p.probe.sequences > 1)
+            causes |= dict.fromkeys(unfair, ONE_TOKEN)
+        rows = zip(series.lines, series.points, strict=True)
+        self.skipped += [Skipped(line, causes[point]) for line, point in rows if point in causes]
+        return tuple(point for point in series.points if point not in causes)
 
     def _model_choice(self, series: StatedSeries) -> ModelChoice:
         name = self.model or series.model.spec
@@ -185,7 +217,7 @@ class _Import:
         stated = replace(series.build, family=series.build.family or family_needed(model))
         could_be_installed = machine.is_local and (stated.number or stated.commit)
         build = choose_build(stated, self.build, installed_build() if could_be_installed else None)
-        if self.build and has_version(self.build) and build != self.build:
+        if self.build and self.build.has_version and build != self.build:
             self.notes.append(f"The text's {build.label} is kept, rather than {self.build.label}.")
         return build
 
@@ -207,28 +239,16 @@ def _settings(series: StatedSeries, machine: Machine, build: Build) -> Settings:
     return settings
 
 
-def _store(
-    found: list[tuple[Measurement, Model]],
-) -> tuple[tuple[Measurement, ...], tuple[Measurement, ...]]:
-    """Points are compared one by one, since the same rows may come split or joined otherwise."""
-    store, added, already_stored = Store(), [], []
-    owners: dict[str, str] = {}
-    for machine, build in dict.fromkeys((new.machine, new.build) for new, _ in found):
-        for old, _ in store.measurements(machine, build):
-            owners |= dict.fromkeys(keyed_points(old), old.id)
-    for measurement, model in found:
-        by_owner: dict[str | None, dict[str, Point]] = {}
-        for key, point in keyed_points(measurement).items():
-            by_owner.setdefault(owners.get(key), {})[key] = point
-        for owner, points in by_owner.items():
-            run = Run("ok", tuple(points.values()))
-            part = replace(measurement, run=run, id=owner or digest(*points))
-            if owner is None and (stored := store.add_measurement(part, model)):
-                added.append(stored)
-            else:
-                already_stored.append(part)
-            owners |= dict.fromkeys(points, part.id)
-    return tuple(added), tuple(already_stored)
+def _impossible(layout: Layout, points: tuple[Point, ...], *, is_unsure: bool) -> dict[Point, str]:
+    """A few may be slips. Where half of a test's are, the run is not what it is said to be."""
+    step = "; check --model, the machine and the flags"
+    found = impossible_speeds(layout, points, is_unsure=is_unsure)
+    of_test = Counter(point.probe.test for point in points)
+    impossible_of_test = Counter(point.probe.test for point in points if point in found)
+    for point, cause in found.items():
+        if 2 * impossible_of_test[point.probe.test] >= of_test[point.probe.test]:
+            return dict.fromkeys(points, cause + step)
+    return {point: cause + step for point, cause in found.items()}
 
 
 def _why_nothing(skipped: tuple[Skipped, ...]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
-from llamaplan.cost import Layout, memory_of
+from llamaplan.cost import Layout, Setup, memory_of
 from llamaplan.cost.splits import split_shares
 from llamaplan.dialects.drafting import chooses_drafts
 from llamaplan.dialects.signs import unreadable_types
@@ -67,8 +67,19 @@ def plan(
     checked by the engine's own dry run.
     """
     setup = setup_for_predicting(model, machine, engine)
+    return plan_for(setup, predictor_for(setup), flags, workload, goal, lowest_kv, margin_mib)
+
+
+def plan_for(
+    setup: Setup,
+    predictor: Predictor,
+    flags: FlagsLike,
+    workload: WorkloadLike,
+    goal: Goal,
+    lowest_kv: str = "q8_0",
+    margin_mib: int = DEFAULT_MARGIN_MIB,
+) -> Prediction:
     setup, given = with_companions(setup, read_flags(flags, setup.build))
-    predictor = predictor_for(setup)
     task = task_for(setup, predictor, given.flags, workload, goal, lowest_kv, margin_mib)
     found, checked = checked_plan(task)
     prediction = plan_prediction(found, predictor, own_model_words(setup, given))

@@ -1,9 +1,12 @@
 """Memory and speed of given flags."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from llamaplan.basics.text import last_name
+from llamaplan.calibration.curves import FarSpeed
+from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects import Command, flag_groups, parse_command
 from llamaplan.dialects.drafting import DRAFTING_FLAGS
@@ -20,10 +23,15 @@ from llamaplan.workflows.support.given_flags import (
     read_flags,
     with_companions,
 )
+from llamaplan.workflows.support.loadable import is_loadable
 from llamaplan.workflows.support.plan_tasks import check_slots
 from llamaplan.workflows.support.predictions import prediction_of
-from llamaplan.workflows.support.predictors import predictor_for
-from llamaplan.workflows.support.setups import installed_build, setup_for_predicting
+from llamaplan.workflows.support.predictors import predictor_for, predictor_on
+from llamaplan.workflows.support.setups import (
+    imported_builds,
+    installed_build,
+    setup_for_predicting,
+)
 
 
 def predict(
@@ -85,18 +93,46 @@ def _model_in(pasted: Command | None) -> str:
     return name
 
 
-def predict_given(setup: Setup, given: GivenFlags, workload: WorkloadLike) -> Prediction:
+def predict_given(
+    setup: Setup, given: GivenFlags, workload: WorkloadLike, predictor: Predictor | None = None
+) -> Prediction:
     workload = as_workload(workload)
-    predictor, settings = predictor_for(setup), with_workload(given.flags.settings, workload)
+    predictor = predictor or predictor_for(setup)
+    settings = with_workload(given.flags.settings, workload)
     layout = resolve(predictor.with_text(setup, settings, workload), settings)
-    prediction = prediction_of(
-        layout, request_for(layout, workload), predictor, own_model_words(setup, given)
-    )
+    if not (setup.build.has_version or predictor.is_carried_over):
+        layout, predictor = _with_far_runs_build(layout, predictor, workload)
+    request = request_for(layout, workload)
+    far = _far_speed(layout, predictor, request)
+    if far and not workload.depths:  # the rows then show what was measured
+        room = max(layout.slot_context - request.prompt_tokens - request.output_tokens, 0)
+        request = replace(request, depths=(min(far.probe.depth, room),))
+    prediction = prediction_of(layout, request, predictor, own_model_words(setup, given))
     return replace(
         prediction,
         warnings=(*given.warnings, *prediction.warnings),
         notes=(*rule_notes(layout), *_extra_notes(layout), *prediction.notes),
     )
+
+
+def _far_speed(layout: Layout, predictor: Predictor, request: Request) -> FarSpeed | None:
+    prompt, output = request.probes_at(request.depth)
+    return predictor.far_speed(layout, output) or predictor.far_speed(layout, prompt)
+
+
+def _with_far_runs_build(
+    layout: Layout, predictor: Predictor, workload: Workload
+) -> tuple[Layout, Predictor]:
+    """A far run chooses the build for its own settings alone."""
+    setup = layout.setup
+    for build in imported_builds(setup.machine, setup.build.family):
+        own = predictor_on(setup.machine, build)
+        if own.far_speeds and is_loadable(setup.model, build):
+            with suppress(InputError):  # that build may name a device otherwise
+                ran = resolve(replace(setup, build=build), layout.settings)
+                if _far_speed(ran, own, request_for(ran, workload)):
+                    return ran, own
+    return layout, predictor
 
 
 def with_workload(settings: Settings, workload: Workload) -> Settings:

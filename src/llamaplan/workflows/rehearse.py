@@ -92,6 +92,7 @@ def rehearse(
         request, run = _measure(runner, timing, wanted, workload, progress)
     with saving(warnings):
         record(small, run, "rehearse", stand_in=True)
+        predictor_for(setup)  # fitted now, so that the next plan is quick
     prediction = prediction_of(layout, request, predictor)
     points = {
         (p.probe.test, p.probe.depth): piece.scaled(layout, predictor.rates, p) for p in run.points

@@ -133,4 +133,6 @@ def import_json(imported: "Imported") -> Json:
         "skipped": [asdict(row) for row in imported.skipped],
         "missing": [asdict(fact) for fact in imported.missing],
         "notes": imported.notes,
+        "set_aside": imported.set_aside,
+        **warnings_json(imported.warnings),
     }

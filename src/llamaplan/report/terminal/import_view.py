@@ -23,9 +23,12 @@ def import_view(imported: Imported) -> RenderableType:
         answer += f" Stored before: {_speeds(imported.already_stored)}."
     if imported.skipped:
         answer += f" Skipped {counted(len(imported.skipped), 'row')}."
+    if imported.set_aside:
+        answer += f" Set aside: {counted(len(imported.set_aside), 'measurement')}."
     return Group(
         line(answer, "bold"),
         measurements_view(imported.added + imported.already_stored),
+        bullets("Set aside", imported.warnings, "yellow"),
         bullets("Skipped", _by_cause(imported.skipped), "yellow"),
         bullets("Missing", [f"{fact.option}: {fact.what}." for fact in imported.missing]),
         bullets("Notes", imported.notes),

@@ -87,11 +87,19 @@ def warn_beforehand(layouts: Sequence[Layout], progress: Progress) -> list[Coded
     return warnings
 
 
-def record(layout: Layout, run: Run, source: Source, *, stand_in: bool) -> None:
-    """With its placement spelled out, so that it means the same when it is read back."""
+def record(layout: Layout, run: Run, source: Source, *, stand_in: bool) -> str:
+    """Gives its id. Its placement is spelled out, so that it means the same when read back."""
     setup = layout.setup
     settings = replace(express(layout), flash_attention=layout.flash)
     measurement = Measurement(
-        ModelInfo.of(setup.model), setup.machine, setup.build, settings, run, source, stand_in
+        ModelInfo.of(setup.model),
+        setup.machine,
+        setup.build,
+        settings,
+        run,
+        source,
+        stand_in,
+        new_id(),
     )
     Store().add_measurement(measurement, setup.model)
+    return measurement.id

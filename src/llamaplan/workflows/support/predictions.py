@@ -1,6 +1,6 @@
 """A layout, told in full: memory, speeds, the command and what to watch for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from llamaplan.basics.sizes import GIB, short_tokens
@@ -74,6 +74,7 @@ def prediction_of(
             *warnings_for(timing, memory, request),
             *setup.model.warnings,
             *predictor.warnings,
+            *_far_warnings(layout, predictor, probes),
             *launcher_warnings(layout),
             *([] if model_words else missing_file_warnings(setup.model, setup.build)),
         ),
@@ -114,6 +115,14 @@ def _engine_warnings(setup: Setup) -> Iterator[CodedWarning]:
         yield Warn.ENGINE_PASSED_OVER(why=cannot_load(setup.model, setup.passed_over))
     elif not is_loadable(setup.model, setup.build):
         yield cannot_load(setup.model, setup.build)
+
+
+def _far_warnings(
+    layout: Layout, predictor: Predictor, probes: Iterable[Probe]
+) -> list[CodedWarning]:
+    found = filter(None, (predictor.far_speed(layout, probe) for probe in probes))
+    speeds = " and ".join(f"{far.tps:,.1f} t/s for {far.probe.label}" for far in found)
+    return [Warn.MEASURED_FAR(speeds=speeds)] if speeds else []
 
 
 def _notes(layout: Layout, request: Request) -> Iterator[str]:

@@ -8,7 +8,7 @@ from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.cost import Setup
 from llamaplan.dialects.signs import family_needed
 from llamaplan.dialects.versions import newest_build
-from llamaplan.domain import Build, EngineError, InputError, Machine
+from llamaplan.domain import Build, EngineError, Family, InputError, Machine
 from llamaplan.engine import default_folder, install_from_conda, list_devices, probe_build
 from llamaplan.engine.backends import why_unseen
 from llamaplan.machine import detect_machine, summary
@@ -23,6 +23,7 @@ from llamaplan.workflows.support.arguments import (
     given_build,
 )
 from llamaplan.workflows.support.loadable import check_loadable, check_readable, is_loadable
+from llamaplan.workflows.support.predictors import predictor_on
 
 _log = logging.getLogger(__name__)
 
@@ -46,6 +47,19 @@ def built_for_any_cpu(build: Build) -> Build:
     return replace(build, cpu_features=None) if build.folder else build
 
 
+def on_changed_machine(setup: Setup, machine: Machine) -> Setup:
+    """The engine stays, or a comparison would be of two engines."""
+    is_other_cpu = machine.cpu.name != setup.machine.cpu.name
+    build = built_for_any_cpu(setup.build) if is_other_cpu else setup.build
+    return replace(setup, machine=machine, build=build)
+
+
+def imported_builds(machine: Machine, family: Family | None) -> list[Build]:
+    """Those with stored runs that are only described, the most recently measured first."""
+    builds = Store().measured_builds(machine)
+    return [build for build in builds if build.folder is None and family in (None, build.family)]
+
+
 def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: EngineLike) -> Setup:
     """Nothing will be run, so the machine and the engine may be only described."""
     check_machine(machine)
@@ -58,12 +72,10 @@ def setup_for_predicting(model: ModelLike, machine: Machine | None, engine: Engi
     if not is_chosen and needed and not (build and build.family == needed):
         build = newest_build(needed)
     if build is None or build == newest_build(build.family):
-        # With no version named, the one that was measured on this machine is the likeliest.
-        measured = (
-            b for b in Store().measured_builds(machine) if not build or b.family == build.family
-        )
-        usable = (b for b in measured if b.folder is None and needed in (None, b.family))
-        build = next(usable, build or Build())
+        # With no version named, the one that calibrates this machine is the likeliest.
+        family = build.family if build else needed
+        builds = (b for b in imported_builds(machine, family) if predictor_on(machine, b).runs)
+        build = next(builds, build or Build())
     passed_over = None
     if not is_chosen and not needed and not is_loadable(loaded, build):
         passed_over, build = build, Build()
