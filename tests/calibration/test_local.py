@@ -3,12 +3,14 @@ from dataclasses import replace
 import pytest
 from layouts import layout_of, machine_with, model_named
 
-from llamaplan import Workload, predict
+from llamaplan import Workload, bench, predict
 from llamaplan.calibration.local import calibrated
 from llamaplan.calibration.slices import choose_slice
-from llamaplan.cost import Timing, shipped
+from llamaplan.cost import Setup, Timing, shipped
 from llamaplan.cost.time.work import work_of
-from llamaplan.domain import Point, Probe, Run
+from llamaplan.domain import Build, Point, Probe, Run
+from llamaplan.domain.warnings import warning_codes
+from llamaplan.engine import EngineRunner
 from llamaplan.workflows.support.measuring import record
 
 MACHINE, MODEL = machine_with(), "qwen3-30b-a3b:Q4_K_M"
@@ -47,11 +49,32 @@ def test_one_wild_run_does_not_bend_the_fit():
     for threads in (4, 8, 16, 14):
         store_run(f"-c 4096 -t {threads}")
     calm = predicted().speed[0]
-    store_run("-c 4096 -t 12", factor=0.2)
+    store_run("-c 4096 -t 10", factor=0.2)
     result = predicted()
-    assert result.speed[0].tg.tps == pytest.approx(calm.tg.tps, rel=0.03)
-    assert result.speed[0].pp.tps == pytest.approx(calm.pp.tps, rel=0.03)
-    assert "1 lay too far out" in " ".join(result.notes)
+    assert result.speed[0] == calm
+    assert "4 stored runs" in " ".join(result.notes)
+    assert "is set aside: its pp is" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(("earlier_runs", "code"), [(0, "own_run_far"), (3, "run_far")])
+def test_bench_names_a_far_run_at_once(earlier_runs, code, tiny_gguf, tmp_path, monkeypatch):
+    local, build = replace(MACHINE, is_local=True), Build(folder=tmp_path)
+    slowness = {4: 1, 6: 1, 8: 1, 16: 30}  # by threads
+
+    def measure(_, layout, probes, repetitions, limit_s):
+        timing = Timing(layout, shipped().rates)
+        speeds = [p.tokens / timing.seconds(p) / slowness[layout.threads] for p in probes]
+        return Run("ok", tuple(Point(p, s, (s,)) for p, s in zip(probes, speeds, strict=True)))
+
+    def codes(threads):
+        return warning_codes(bench(tiny_gguf, f"-t {threads}").warnings)
+
+    setup = Setup(model_named(tiny_gguf), local, build)
+    monkeypatch.setattr("llamaplan.workflows.bench.setup_for_running", lambda *_, **__: setup)
+    monkeypatch.setattr(EngineRunner, "measure", measure)
+    for threads in (4, 6, 8)[:earlier_runs]:
+        assert not {"own_run_far", "run_far"} & set(codes(threads))
+    assert code in codes(16)
 
 
 def test_unlike_machines_and_builds_are_never_merged():

@@ -58,6 +58,8 @@ def scripted(tmp_path, tiny_gguf):
         ),
         ("sys.stdout.buffer.write(b'{\\xff\\x1b]0;x{\"' * 99999)", "bad_output", "no result"),
         (f"print({ROW % (512, 'NaN')!r})", "bad_output", "no result"),
+        (f"print({ROW % (512, '1e308')!r})", "bad_output", "1e+308 t/s is not the speed"),
+        (f"print({ROW % (512, '5e7')!r})", "bad_output", "is impossible"),
         (f"print({ROW % (64, '9.5')!r})", "rejected_flag", "n_ubatch = 64, not 512"),
         ("sys.exit('error: invalid argument: --mg')", "rejected_flag", "--mg"),
         (

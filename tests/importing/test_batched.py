@@ -15,7 +15,9 @@ from llamaplan.machine import describe_machine
 
 PASTES = Path(__file__).parents[1] / "data" / "pastes"
 TABLE = (PASTES / "new-batched.md").read_text("utf-8")
-DESKTOP = describe_machine(cpu="Ryzen 9 7950X", ram="64GB DDR5-6000", gpus=["none"])
+# The table is of a tiny model, so its speeds are possible only for a small one on a fast machine.
+FAST = describe_machine(cpu="EPYC 9554", ram="192GB DDR5-4800 12ch", gpus=["none"])
+SMALL_MOE = "granite-3.1-1b-a400m:Q8_0"
 PROBES = [probe for n in (1, 2, 4) for probe in (Probe("pp", 64, 0, n), Probe("tg", 16, 64, n))]
 
 
@@ -99,10 +101,10 @@ def test_a_table_takes_the_model_of_llama_benchs_under_its_heading():
 
 
 def test_the_history_keeps_the_users_each_ones_speed_and_the_total(capsys):
-    (stored,) = import_results(TABLE, model="qwen3-30b-a3b:Q8_0", machine=DESKTOP).added
+    (stored,) = import_results(TABLE, model=SMALL_MOE, machine=FAST).added
     assert stored.build.family == "llama.cpp"
     fewer = TABLE[: TABLE.rindex("|    64 |")]
-    assert not import_results(fewer, model="qwen3-30b-a3b:Q8_0", machine=DESKTOP).added
+    assert not import_results(fewer, model=SMALL_MOE, machine=FAST).added
 
     last = {"test": "tg", "n": 16, "depth": 64, "tps": 1882.35, "parallel": 4}
     assert json.loads(export_measurements()[0])["points"][-1] == last
@@ -118,11 +120,11 @@ def test_the_history_keeps_the_users_each_ones_speed_and_the_total(capsys):
 
 def test_iks_one_token_tells_nothing_of_experts_read_together():
     def imported(model, text=TABLE):
-        return import_results(text, model=model, machine=DESKTOP, engine="ik_llama.cpp")
+        return import_results(text, model=model, machine=FAST, engine="ik_llama.cpp")
 
-    moe, dense = imported("qwen3-30b-a3b:Q8_0"), imported("gemma-3-27b:Q8_0")
+    moe, dense = imported(SMALL_MOE), imported("qwen3.5-0.8b:Q8_0")
     assert [point.probe for point in moe.added[0].run.points] == [Probe("tg", 16, 64)]
     assert "repeats one token" in moe.skipped[0].cause
     assert {point.probe for point in dense.added[0].run.points} == set(PROBES)
     with pytest.raises(InputError, match="repeats one token"):
-        imported("qwen3-30b-a3b:Q8_0", TABLE.replace("|    1 |", "|    8 |"))
+        imported(SMALL_MOE, TABLE.replace("|    1 |", "|    8 |"))

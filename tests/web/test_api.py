@@ -49,6 +49,12 @@ def test_each_what_if_is_another_machine(api, parts):
     assert len(changed - {answer["machine"]}) == len(answer["what_ifs"]) >= 2
 
 
+def test_a_what_if_keeps_the_calibration(api, tuned):
+    now, larger = (ask(api, ON_RIG | {"change": c})["prediction"] for c in ("", "ram=128GB"))
+    assert larger["speed"][-1]["tg"]["tps"] == pytest.approx(now["speed"][-1]["tg"]["tps"])
+    assert (larger["speed"][-1]["tg"]["evidence"], larger["measured"]) == ("calibrated", [])
+
+
 def test_choices_quants_and_parts(api):
     choices = api.get("choices").json()
     assert choices["start"] == ON_RIG

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import log
 from statistics import median
@@ -11,7 +11,8 @@ from llamaplan.cost import Layout
 from llamaplan.cost.caches import has_latent_cache
 from llamaplan.dialects.passthrough import passed_speed_levers
 from llamaplan.dialects.settings_table import SETTINGS
-from llamaplan.domain import Point, Probe, Settings
+from llamaplan.domain import Point, Probe, Settings, Test
+from llamaplan.domain.tokens import MAX_TOKENS
 
 Runs = Sequence[tuple[Layout, Sequence[Point]]]
 Curve = tuple[list[float], list[float]]  # log(measured / fitted) against depth
@@ -45,21 +46,26 @@ def _curve(by_depth: dict[float, list[float]]) -> Curve:
     return [depths[i] for i in kept], [errors[i] for i in kept]
 
 
-def far_speeds(runs: Runs, far: Iterable[int]) -> dict[str, list[FarSpeed]]:
-    """By curve key. Runs come newest first, and the newest of a key decides whether it is far."""
-    far_indexes, superseded = set(far), set[str]()
+def far_speeds(runs: Runs, far: Collection[int]) -> dict[str, list[FarSpeed]]:
+    """By `settings_key`. Runs come newest first, and a newer one that is not far has the say."""
+    superseded: set[tuple[str, Test]] = set()
     speeds: dict[tuple[str, Probe, int], list[float]] = defaultdict(list)
-    for index, (layout, points) in enumerate(runs if far_indexes else ()):
+    for index, (layout, points) in enumerate(runs if far else ()):
+        key = settings_key(layout)
         for point in points:
-            key = curve_key(layout, point.probe)
-            if index not in far_indexes:
-                superseded.add(key)
-            elif key not in superseded:
+            if index not in far:
+                superseded.add((key, point.probe.test))
+            elif (key, point.probe.test) not in superseded:
                 speeds[key, point.probe, layout.placement.context].append(point.tps)
     found: dict[str, list[FarSpeed]] = {}
     for (key, probe, context), repeats in speeds.items():
         found.setdefault(key, []).append(FarSpeed(probe, median(repeats), context))
     return found
+
+
+def settings_key(layout: Layout) -> str:
+    """Equal where nothing differs that bears on either test, at any length."""
+    return "".join(curve_key(layout, Probe(test, MAX_TOKENS)) for test in ("pp", "tg"))
 
 
 def curve_key(layout: Layout, probe: Probe) -> str:

@@ -18,6 +18,7 @@ from llamaplan.calibration.curves import (
     curves_of,
     far_speeds,
     position,
+    settings_key,
 )
 from llamaplan.calibration.devices import backends_of, devices_of, unmeasured_share
 from llamaplan.calibration.far_runs import doubted_runs, how_far, log_error, offsets_of
@@ -47,10 +48,8 @@ from llamaplan.domain import (
     Test,
     Workload,
 )
-from llamaplan.domain.tokens import MAX_TOKENS
 
 _TESTS: tuple[Test, ...] = ("pp", "tg")
-_ANY_PROMPT, _ANY_ANSWER = Probe("pp", MAX_TOKENS), Probe("tg", 1)
 # A fit that starts far off would take every run for a wild one, so the noise is lowered by steps.
 _NOISE_STEPS = (0.3, 0.1, 0.04)
 _READINGS_A_RUN = 3.0  # however many points it has
@@ -78,7 +77,7 @@ class Predictor:
     # In log speed, by `_level_key`: what the constants could not take of a machine that is far off.
     levels: dict[str, float] = field(default_factory=dict)
     far_runs: dict[int, str] = field(default_factory=dict)  # how far, by index among the runs
-    far_speeds: dict[str, list[FarSpeed]] = field(default_factory=dict)  # by curve key
+    far_speeds: dict[str, list[FarSpeed]] = field(default_factory=dict)  # by `settings_key`
     set_aside: dict[str, str] = field(default_factory=dict)  # why, by stored id
     far_ids: list[str] = field(default_factory=list)  # those of them that are far
     is_carried_over: bool = False  # to a changed machine
@@ -106,8 +105,8 @@ class Predictor:
         evidence: Evidence = "predicted"
         if far := self.far_speed(timing.layout, probe):
             ratio = tps * timing.seconds(far.probe) / far.probe.tokens
-            tps = far.tps * ratio
-            evidence = "measured" if abs(log(ratio)) <= _SAME_SPEED else "calibrated"
+            is_alike = abs(log(ratio)) <= _SAME_SPEED
+            tps, evidence = (far.tps, "measured") if is_alike else (far.tps * ratio, "calibrated")
             width = hypot(SIGMAS_IN_80_PERCENT * _REPEAT_ERROR, log(ratio))
         elif probe.test in self.measured_tests:
             curve = self.curves.get(curve_key(timing.layout, probe))
@@ -126,8 +125,12 @@ class Predictor:
         """The nearest that was measured with these settings, if their run is a far one."""
         if not self.far_speeds or layout.speculates:
             return None
-        speeds = self.far_speeds.get(curve_key(layout, probe), ())
-        held = (speed for speed in speeds if speed.context <= layout.placement.context)
+        held = (
+            far
+            for far in self.far_speeds.get(settings_key(layout), ())
+            if (far.probe.test, far.probe.sequences) == (probe.test, probe.sequences)
+            and far.context <= layout.placement.context
+        )
         return min(held, key=lambda s: abs(position(s.probe) - position(probe)), default=None)
 
     def gap(self, layout: Layout, points: Sequence[Point]) -> str | None:
@@ -177,8 +180,7 @@ def calibrated(runs: Runs, base: Fitted | None = None, *, own: Collection[int] =
     """`runs` come newest first. `own` are the indexes of those that llamaplan measured itself."""
     base = base or shipped()
     offsets = [offsets_of(Timing(layout, base.rates), points) for layout, points in runs]
-    keys = [curve_key(layout, _ANY_PROMPT) + curve_key(layout, _ANY_ANSWER) for layout, _ in runs]
-    far = doubted_runs(offsets, keys, own)
+    far = doubted_runs(offsets, [settings_key(layout) for layout, _ in runs], own)
 
     def fitted() -> Predictor:
         return _fitted([run for index, run in enumerate(runs) if index not in far], base)

@@ -264,13 +264,14 @@ def _calibration_warnings(
     entries: list[_SeriesRuns], before: Predictor, after: Predictor
 ) -> Iterator[CodedWarning]:
     for entry in entries:
-        named = (set_aside_warning(after, run_id, entry.label) for run_id in entry.ids)
+        name = f"The run of {entry.label}"
+        named = (set_aside_warning(after, run_id, name) for run_id in entry.ids)
         if warning := next(filter(None, named), None):
             yield warning
         elif entry.ids and not entry.layout.speculates:
             points = [point for run in entry.runs for point in run.points]
             if gap := before.gap(entry.layout, points):
-                yield Warn.OWN_RUN_FAR(run=entry.label, gap=gap, ids=" ".join(entry.ids))
+                yield Warn.OWN_RUN_FAR(run=name, gap=gap, ids=" ".join(entry.ids))
 
 
 def _clamp_warnings(

@@ -1,5 +1,6 @@
 """Imported runs into the store, less the points that it holds already."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -11,12 +12,13 @@ from llamaplan.domain import (
     Model,
     ModelInfo,
     Point,
+    Probe,
     Run,
     Sweep,
     Tuning,
 )
 from llamaplan.importing.identity import keyed_points, own_point_keys
-from llamaplan.store import Store, digest
+from llamaplan.store import Store, build_key, digest
 
 
 def store_new_points(
@@ -52,12 +54,21 @@ class _StoredPoints:
         self.doubted: dict[str, str] = {}
         stored = [measurement for measurement, _ in store.measurements(machine, build)]
         for old in stored:
-            self.add(replace(old, machine=machine, build=build))
-        own = [measurement for measurement in stored if measurement.source != "import"]
-        holders = {(m.model.label, point.probe): m.id for m in own for point in m.run.points}
+            renamed = replace(old, machine=machine, build=build)
+            self.add(renamed)
+            if build_key(old.build) != build_key(build):  # its default was that of another date
+                had_flash = old.settings.flash_attention is not False
+                self.add(
+                    replace(renamed, settings=replace(old.settings, flash_attention=not had_flash))
+                )
+        own: dict[tuple[str, Probe], list[tuple[float, str]]] = defaultdict(list)
+        for old in (measurement for measurement in stored if measurement.source != "import"):
+            for point in old.run.points:
+                own[old.model.label, point.probe].append((point.tps, old.id))
         for model, point in _reported_points(store) if own else ():
-            if holder := holders.get((model.label, point.probe)):
-                self.sure |= dict.fromkeys(own_point_keys(model, point), holder)
+            if rounds := own.get((model.label, point.probe)):
+                _, nearest = min((abs(tps - point.tps), run_id) for tps, run_id in rounds)
+                self.sure |= dict.fromkeys(own_point_keys(model, point), nearest)
 
     def add(self, measurement: Measurement) -> None:
         owners = self.doubted if measurement.doubt else self.sure

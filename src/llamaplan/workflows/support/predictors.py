@@ -142,5 +142,5 @@ def calibration_notes(predictor: Predictor, build: Build) -> Iterator[str]:
         yield f"Calibrated on {counted(predictor.runs, 'stored run')} of {build.label} {where}."
     if predictor.set_aside:
         (first, cause), *others = predictor.set_aside.items()
-        more = f" So is {len(others)} more." if len(others) == 1 else f" So are {len(others)} more."
-        yield f"The stored run {first} is set aside: {cause}.{more if others else ''}"
+        more = f" So {'are' if others[1:] else 'is'} {len(others)} more." if others else ""
+        yield f"The stored run {first} is set aside: {cause}.{more}"
