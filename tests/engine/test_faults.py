@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 from fakes.programs import write_program
-from layouts import machine_with
+from layouts import machine_with, model_named
 from marks import needs_posix
 
 from llamaplan.basics.progress import silent
@@ -59,7 +59,6 @@ def scripted(tmp_path, tiny_gguf):
         ("sys.stdout.buffer.write(b'{\\xff\\x1b]0;x{\"' * 99999)", "bad_output", "no result"),
         (f"print({ROW % (512, 'NaN')!r})", "bad_output", "no result"),
         (f"print({ROW % (512, '1e308')!r})", "bad_output", "1e+308 t/s is not the speed"),
-        (f"print({ROW % (512, '5e7')!r})", "bad_output", "is impossible"),
         (f"print({ROW % (64, '9.5')!r})", "rejected_flag", "n_ubatch = 64, not 512"),
         ("sys.exit('error: invalid argument: --mg')", "rejected_flag", "--mg"),
         (
@@ -76,6 +75,15 @@ def test_each_failure_is_classified(scripted, body, outcome, cause):
     assert (run.outcome, run.points) == (outcome, ())
     assert cause in run.message
     assert "\x1b" not in run.message
+
+
+def test_a_speed_beyond_the_machine_fails_the_run(scripted, tiny_gguf):
+    _, tiny = scripted(f"print({ROW % (512, '1e6')!r})")
+    setup = replace(tiny.setup, model=model_named("gpt-oss-20b:MXFP4"))
+    runner = EngineRunner({setup.model: tiny_gguf})
+    run = runner.measure(resolve(setup, tiny.settings), [Probe("pp", 32)], 1, 30)
+    assert (run.outcome, run.points) == ("bad_output", ())
+    assert "is impossible" in run.message
 
 
 def test_a_time_out_ends_the_engines_own_children_too(scripted, tmp_path):
