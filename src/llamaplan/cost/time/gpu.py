@@ -56,7 +56,7 @@ class GpuTime:
         rates, cache, layer = self.rates, attention.cache, attention.cache.layer
         if isinstance(cache, RecurrentState):
             # A state is read and written once. Its tokens follow each other on the shaders.
-            shaders = (self.peak_bytes * _USUAL_DOTS_A_BYTE / self.dot_ops) ** 0.5
+            shaders: float = (self.peak_bytes * _USUAL_DOTS_A_BYTE / self.dot_ops) ** 0.5
             traffic = cache.updated_elements * (8 + tokens * rates["gpu_recurrent_bytes"] * shaders)
             return attention.count * traffic / self.peak_bytes
         cells = cache.attended(depth, tokens, self.device.backend)
@@ -107,7 +107,7 @@ class GpuTime:
         return matrices.size_bytes * read * self.byte_s, unpacking_s + flops / self.matrix_flops
 
     def _unpacking_s(self, matrices: Matrices) -> float:
-        """On the shaders. It outlasts the reading on chips with few of them, or without dot products."""
+        """On the shaders. It outlasts the reading where they are few, or lack dot products."""
         if matrices.type_name in FLOAT_TYPES:
             return 0.0
         cost = self.rates["gpu_simple_unpack"] if _SIMPLE.fullmatch(matrices.type_name) else 1

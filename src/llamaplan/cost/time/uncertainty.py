@@ -1,4 +1,4 @@
-"""A prediction's 80% interval. Every width is half of one, in log speed, and they add in squares."""
+"""A prediction's 80% interval. Each width is half of one, in log speed. They add in squares."""
 
 from collections import Counter
 from math import hypot, log, sqrt

@@ -1,6 +1,6 @@
 """A layout, told in full: memory, speeds, the command and what to watch for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from llamaplan.basics.sizes import GIB, short_tokens
@@ -24,6 +24,7 @@ from llamaplan.domain import (
 from llamaplan.planning import warnings_for
 from llamaplan.planning.bottleneck import bottleneck, time_shares
 from llamaplan.planning.levers.advice import lever_notes
+from llamaplan.planning.missing_facts import missing_fact_notes
 from llamaplan.workflows.support.commands import (
     launcher_warnings,
     missing_file_warnings,
@@ -74,11 +75,13 @@ def prediction_of(
             *warnings_for(timing, memory, request),
             *setup.model.warnings,
             *predictor.warnings,
+            *_far_warnings(layout, predictor, probes),
             *launcher_warnings(layout),
             *([] if model_words else missing_file_warnings(setup.model, setup.build)),
         ),
         notes=(
             *calibration_notes(predictor, setup.build),
+            *missing_fact_notes(timing, [(prompt, speed[-1].pp), (output, speed[-1].tg)]),
             *lever_notes(timing, request),
             *_notes(layout, request),
             *setup.machine.notes,
@@ -114,6 +117,14 @@ def _engine_warnings(setup: Setup) -> Iterator[CodedWarning]:
         yield Warn.ENGINE_PASSED_OVER(why=cannot_load(setup.model, setup.passed_over))
     elif not is_loadable(setup.model, setup.build):
         yield cannot_load(setup.model, setup.build)
+
+
+def _far_warnings(
+    layout: Layout, predictor: Predictor, probes: Iterable[Probe]
+) -> list[CodedWarning]:
+    found = filter(None, (predictor.far_speed(layout, probe) for probe in probes))
+    speeds = " and ".join(f"{far.tps:,.1f} t/s for {far.probe.label}" for far in found)
+    return [Warn.MEASURED_FAR(speeds=speeds)] if speeds else []
 
 
 def _notes(layout: Layout, request: Request) -> Iterator[str]:
