@@ -1,13 +1,11 @@
 """The predictor's cross-validated error on the corpus, with its chart and worst misses.
 
-python benchmarks/accuracy.py [--refit] [--by-source]
+python benchmarks/accuracy.py [--refit]
 
---refit also fits the shipped constants anew, on the whole corpus. --by-source also cross-validates
-with all the machines of one repository's files in one fold.
+--refit also fits the shipped constants anew, on the whole corpus.
 """
 
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -16,7 +14,7 @@ import altair as alt
 from llamaplan.calibration.cases import case_of
 from llamaplan.calibration.corpus_fit import fit_rates, machines_by_kind
 from llamaplan.calibration.corpus_format import CORPUS_2026, read_reports, shipped_reports
-from llamaplan.calibration.cross_validation import cross_validate, host_of
+from llamaplan.calibration.cross_validation import cross_validate
 from llamaplan.calibration.gain_fit import (
     called_rightly,
     held_out_gains,
@@ -95,11 +93,6 @@ def print_one_run(folds):
         print(f"| {test} | {machines} | {' | '.join(f'{error:.1%}' for error in errors)} |")
 
 
-def source_of(report):
-    files = re.match(r"https://github.com/([^/]+)/[^/]+/(blob|tree)/", report.source or "")
-    return files[1] if files else host_of(report)
-
-
 def main():
     rows = [(report, case_of(report)) for report in shipped_reports()]
     folds, rates = cross_validate(rows), fit_rates(rows)
@@ -116,8 +109,6 @@ def main():
     print_misses(validation)
     print_gains(held_out_gains(with_baselines(rows), rates))
     print_one_run(folds)
-    if "--by-source" in sys.argv:
-        print_errors(cross_validate(rows, source_of).validation())
     chart = panel(validation, "tg", [0.2, 500]) | panel(validation, "pp", [3, 15000])
     chart.save(CHART, scale_factor=1.5)
 

@@ -1,7 +1,8 @@
 """Each machine of the corpus, predicted with constants that were fitted without it."""
 
+import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import log
 
@@ -17,7 +18,8 @@ from llamaplan.domain import Test
 
 FOLDS = 5
 _TESTS: tuple[Test, ...] = ("pp", "tg")
-_SAME_HOST = {"2666v3-rx6600": "2666v3-3060"}
+_SAME_HOST = {"2666v3-rx6600": ("2666v3-3060",)}
+_AUTHOR_OF_FILE = re.compile(r"^https://github.com/([^/]+/)[^/]+/(?:blob|tree)/")
 _INTERVAL_SHARE = 0.8
 _LEAST_SPREAD = 0.05
 
@@ -33,18 +35,28 @@ class CrossValidation:
         return Validation(tuple(check(*row, fitted) for row, fitted in pairs), cross_validated=True)
 
 
-def host_of(report: Report) -> str:
-    machine_id = report.machine_id or report.id
-    return _SAME_HOST.get(machine_id, machine_id)
+def folds_of(reports: Sequence[Report]) -> list[int]:
+    """A host's rows stay together, and so do all the hosts in one author's files.
 
-
-def cross_validate(rows: Rows, group_of: Callable[[Report], str] = host_of) -> CrossValidation:
-    """A group's fold is its index among the sorted names, mod 5. A grid is of one host.
-
-    A fold's intervals come from the other folds' held-out errors, never from its own.
+    The largest group goes first, and each to the fold that has the fewest machines.
     """
-    groups = sorted({group_of(report) for report, _ in rows})
-    folds = [groups.index(group_of(report)) % FOLDS for report, _ in rows]
+    groups: list[set[str]] = []  # of machine ids, and of authors with a slash
+    for report in reports:
+        names = {report.machine_id or report.id, *_SAME_HOST.get(report.machine_id or "", ())}
+        names.update(_AUTHOR_OF_FILE.findall(report.source or ""))
+        joined = names.union(*(group for group in groups if group & names))
+        groups = [*(group for group in groups if not group & names), joined]
+    folds: list[list[str]] = [[] for _ in range(FOLDS)]
+    machines = [sorted(name for name in group if "/" not in name) for group in groups]
+    for own in sorted(machines, key=lambda own: (-len(own), own)):
+        min(folds, key=len).extend(own)
+    fold_of = {machine: index for index, own in enumerate(folds) for machine in own}
+    return [fold_of[report.machine_id or report.id] for report in reports]
+
+
+def cross_validate(rows: Rows) -> CrossValidation:
+    """A fold's intervals come from the other folds' held-out errors, never from its own."""
+    folds = folds_of([report for report, _ in rows])
 
     def outside(fold: int) -> list[int]:
         return [index for index, own in enumerate(folds) if own != fold]
