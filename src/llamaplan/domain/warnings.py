@@ -341,8 +341,8 @@ class Warn(Enum):
     RUN_SET_ASIDE = "{run} is stored, but calibrates nothing: {cause}."
     RUN_FAR = (
         "{run} is far from the prediction: {gap}. It is shown for its own settings, and calibrates "
-        "nothing else. Check the model, the flags and the machine; if they are right, "
-        "`llamaplan calibrate` or runs of two more settings can bear it out."
+        "nothing else unless runs of other settings bear it out. Check the model, the flags, the "
+        "machine and what else was running."
     )
     OWN_RUN_FAR = (
         "{run} is far from the prediction: {gap}. Later predictions follow it. If the run was "

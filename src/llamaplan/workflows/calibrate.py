@@ -2,10 +2,13 @@
 
 import time
 from dataclasses import replace
+from functools import partial
+from math import exp
 from pathlib import Path
 
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.calibration.experiments import CalibrationTrial, trials_for
+from llamaplan.calibration.local import Predictor
 from llamaplan.calibration.results import Calibration, CalibrationReading
 from llamaplan.cost import Layout, Setup, Timing, resolve, shipped
 from llamaplan.domain import EngineError, Machine, Model, Probe, Run, Test, Warn
@@ -13,7 +16,7 @@ from llamaplan.engine import EngineRunner, exclusive_scratch
 from llamaplan.engine.durations import affordable, all_probes
 from llamaplan.workflows.support.arguments import EngineLike
 from llamaplan.workflows.support.measuring import file_to_run, record, warn_beforehand
-from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.predictors import predictor_for, set_aside_warning
 from llamaplan.workflows.support.setups import check_can_run_on, runnable_build, this_machine
 
 _REPETITIONS = 5
@@ -40,7 +43,7 @@ def calibrate(
     with exclusive_scratch(progress) as scratch:
         warnings = warn_beforehand(layouts, progress)
         started = time.monotonic()
-        runs = _run_all(trials, layouts, scratch, started + budget_s, progress)
+        runs, ids = _run_all(trials, layouts, scratch, started + budget_s, progress)
     if not any(run.ok for run in runs):
         cause = f" ({runs[0].message})" if runs else ""
         raise EngineError(
@@ -53,20 +56,26 @@ def calibrate(
     ]
     if skipped := len(trials) - len(runs):
         warnings.append(Warn.TRIALS_SKIPPED(skipped=skipped, trials=len(trials)))
-    fitted = predictor_for(layouts[0].setup).rates
+    predictor = predictor_for(layouts[0].setup)
+    names = (f"The run '{trial.purpose}'" for trial in trials)
+    warnings += filter(None, map(partial(set_aside_warning, predictor), ids, names))
     readings = [
         CalibrationReading(
             trial.purpose,
             point,
-            *(
-                point.probe.tokens / Timing(layout, r).seconds(point.probe)
-                for r in (shipped().rates, fitted)
-            ),
+            _by_constants(Predictor(), layout, point.probe),
+            _by_constants(predictor, layout, point.probe),
         )
         for trial, layout, run in zip(trials, layouts, runs, strict=False)
         for point in run.points
     ]
     return Calibration(machine, build, tuple(readings), time.monotonic() - started, tuple(warnings))
+
+
+def _by_constants(predictor: Predictor, layout: Layout, probe: Probe) -> float:
+    """Without the correction for measured settings, which would only repeat the measurement."""
+    timing = Timing(layout, predictor.rates)
+    return probe.tokens / timing.seconds(probe) * exp(predictor.level(timing, probe.test))
 
 
 def _run_all(
@@ -75,9 +84,10 @@ def _run_all(
     scratch: Path,
     deadline: float,
     progress: Progress,
-) -> list[Run]:
+) -> tuple[list[Run], list[str]]:
+    """With the ids that they are stored under."""
     files: dict[Model, Path] = {}
-    runner, runs = EngineRunner(files), list[Run]()
+    runner, runs, ids = EngineRunner(files), list[Run](), list[str]()
     slowness: dict[tuple[Test, bool], float] = {}  # of the CPU and of the GPU, as seen so far
     for index, (trial, layout) in enumerate(zip(trials, layouts, strict=True)):
         left_s = deadline - time.monotonic()
@@ -96,7 +106,7 @@ def _run_all(
             affordable(trial.request, seconds, share_s * _TOKENS_SHARE, _REPETITIONS)
         )
         runs.append(runner.measure(layout, probes, _REPETITIONS, min(4 * share_s + 10, left_s)))
-        record(layout, runs[-1], "calibrate", stand_in=True)
+        ids.append(record(layout, runs[-1], "calibrate", stand_in=True))
         for point in runs[-1].points:
             key, ratio = (
                 (point.probe.test, on_gpu),
@@ -105,4 +115,4 @@ def _run_all(
             slowness[key] = (slowness.get(key, ratio) * ratio) ** 0.5
         if all(later.model is not trial.model for later in trials[index + 1 :]):
             files.pop(trial.model).unlink()
-    return runs
+    return runs, ids
