@@ -236,9 +236,10 @@ def test_far_runs_count_when_they_are_borne_out(runs, own, followed):
 
 
 def test_other_base_constants_are_the_prior():
-    base = replace(shipped(), rates={**shipped().rates, "sockets_read": 0.123})
+    other = 0.9 * shipped().rates["sockets_read"]  # which no run on one socket can move
+    base = replace(shipped(), rates={**shipped().rates, "sockets_read": other})
     assert calibrated([], base).rates == base.rates
-    assert calibrated([run_of(26, 1)], base).rates["sockets_read"] == pytest.approx(0.123, 0.01)
+    assert calibrated([run_of(26, 1)], base).rates["sockets_read"] == pytest.approx(other, 0.01)
 
 
 def test_what_ifs_keep_the_calibration_and_name_their_evidence():
