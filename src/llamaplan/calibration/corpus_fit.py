@@ -29,7 +29,7 @@ class _Tiers(NamedTuple):
 
 
 _NOISE: dict[Test, _Tiers] = {"tg": _Tiers(0.11, 0.08, 0.045), "pp": _Tiers(0.18, 0.14, 0.07)}
-_MOST_READINGS = _Tiers(0.8, 1.2, 1.0)  # of one machine and test, however much it reports
+_MOST_READINGS = _Tiers(0.5, 1.0, 1.0)  # of one machine and test, however much it reports
 _LEVEL_SKEW = 1.1  # many things slow a machine down, and few speed it up
 _FREEDOM = 2.0
 _NOISE_A_WIDTH = 0.5  # of the interval that missing facts cause

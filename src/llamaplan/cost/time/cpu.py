@@ -47,7 +47,8 @@ class CpuTime:
         logical = cores + cpu.performance_cores * (cpu.threads_per_core - 1)
         self.starved: float = max(threads / logical, 1) ** 2
         width = (cpu.vector_bits_per_cycle / 512) ** rates["cpu_width_power"]
-        core_hz = cpu.clock_ghz * 1e9 / rates["cpu_vector_age"] ** core_age_years(cpu, ram)
+        # Vector kernels gain half as much from a newer core as ordinary code does.
+        core_hz = cpu.clock_ghz * 1e9 / rates["cpu_core_age"] ** (core_age_years(cpu, ram) / 2)
         self.plain_hz: float = busy_cores * (1 + _SECOND_THREAD * doubled) * core_hz
         self.vector_hz = self.plain_hz * width
         self.dot_hz = self.vector_hz * (
@@ -125,13 +126,14 @@ class CpuTime:
     def _tiled_cycles(self, type_name: str, load: Load) -> float:
         """For each weight. Its first token pays for unpacking it, and the others share that."""
         rates = self.rates
-        cycles = self._type_cost(type_name, "tg") / rates["cpu_decode"] * self.starved
+        aged: float = rates["cpu_age"] ** self.traits.age_years
+        cycles = self._type_cost(type_name, "tg") * aged / rates["cpu_decode"] * self.starved
         if load.step_tokens == 1:
             return cycles
         # Tiles gain nothing on a token or two.
         best = rates["ik_cpu_matrix" if self.traits.has_iqk_kernels else "cpu_tiled_matrix"]
         gain: float = best ** (load.tokens / (load.tokens + rates["cpu_half_tokens"]))
-        cost = self._type_cost(type_name, "pp") * rates["cpu_age"] ** self.traits.age_years
+        cost = self._type_cost(type_name, "pp") * aged
         further: float = 2 * (load.tokens - 1) * cost / (rates["cpu_matrix"] * gain)
         return cycles + further * self._scaling_loss()
 

@@ -31,7 +31,8 @@ class GpuTime:
         self.dot_ops = tflops * 1e12 * self.generation.dots
         self.peak_flops = tflops * 1e12 / (1 + tflops / rates["gpu_large_tflops"])
         share = rates["gpu_matrix" if device.has_matrix_units else "gpu_shader_matrix"]
-        self.matrix_flops = self.peak_flops * share * self.factors.matrix_speed
+        share = share / rates["gpu_matrix_age"] ** self.generation.age_years
+        self.matrix_flops: float = self.peak_flops * share * self.factors.matrix_speed
         self.launches = Launches(layout, rates, device, self.factors.launch_cost)
         self.hop_s = self.launches.hop_s
 
@@ -110,9 +111,8 @@ class GpuTime:
         """On the shaders. It outlasts the reading where they are few, or lack dot products."""
         if matrices.type_name in FLOAT_TYPES:
             return 0.0
-        cost = self.rates["gpu_simple_unpack"] if _SIMPLE.fullmatch(matrices.type_name) else 1
-        if self.device.backend == "SYCL" and matrices.type_name in _LOOKED_UP:
-            cost = self.rates["sycl_table_unpack"]
+        is_emulated = self.device.backend == "SYCL" and matrices.type_name in _LOOKED_UP
+        cost = self.rates["sycl_table_unpack"] if is_emulated else 1
         return 2 * matrices.weights * cost / (self.dot_ops * self.rates["gpu_unpack"])
 
     def _scans_all_tokens_for_each_expert(self) -> bool:

@@ -1,5 +1,6 @@
 """The cost of starting a GPU's many small kernels, and of handing it a token."""
 
+from llamaplan.cost.caches import has_latent_cache
 from llamaplan.cost.constants import Rates, slower_of
 from llamaplan.cost.setup import Layout
 from llamaplan.cost.time.host import host_slowness
@@ -7,7 +8,7 @@ from llamaplan.cost.time.work import DeviceWork
 from llamaplan.domain import Device
 from llamaplan.machine.catalogue.generations import generation_of
 
-_USUAL_GHZ, _USUAL_YEAR = 2.0, 2022
+_USUAL_GHZ = 2.0
 _MOST_ENGINE_YEARS = 2
 
 
@@ -19,7 +20,7 @@ class Launches:
         self.gpu_slowness: float = (
             launch_cost
             * clock ** rates["gpu_clock_power"]
-            * rates["gpu_generation_age"] ** (_USUAL_YEAR - self.generation.year)
+            * rates["gpu_generation_age"] ** self.generation.age_years
         )
         # Windows passes every submission through its own scheduler.
         submit = rates["windows_submit"] if machine.system == "windows" else 1
@@ -36,6 +37,8 @@ class Launches:
         layer_us = rates["gpu_layer_us"] * (
             1 if self.layout.flash else rates["gpu_plain_attention"]
         )
+        if has_latent_cache(model):
+            layer_us = layer_us * rates["gpu_latent_attention"]
         usual_us: float = work.mixer_layers * layer_us + routed * routing_us
         usual_us = usual_us * (rates["gpu_unfused"] if tokens > 1 else 1)
         usual_us = usual_us * (rates["ik_gpu_launch"] if traits.has_iqk_kernels else 1)

@@ -22,6 +22,11 @@ class GpuGeneration:
     graphs: str = "yes"
     has_fp4: bool = False
 
+    @property
+    def age_years(self) -> int:
+        """Before 2022."""
+        return _RECENT_YEAR - self.year
+
 
 def generation_of(device: Device) -> GpuGeneration:
     return _generation(device.name, device.has_matrix_units)
