@@ -5,6 +5,10 @@ python benchmarks/accuracy.py [--refit]
 --refit also fits the shipped constants anew, on the whole corpus.
 """
 
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import json
 import sys
 from pathlib import Path

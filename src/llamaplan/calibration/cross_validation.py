@@ -16,7 +16,7 @@ from llamaplan.cost import Fitted, Timing
 from llamaplan.cost.time.uncertainty import prior_width, with_levers
 from llamaplan.domain import Test
 
-FOLDS = 5
+FOLDS = 10
 _TESTS: tuple[Test, ...] = ("pp", "tg")
 _SAME_HOST = {"2666v3-rx6600": ("2666v3-3060",)}
 _AUTHOR_OF_FILE = re.compile(r"^https://github.com/([^/]+/)[^/]+/(?:blob|tree)/")

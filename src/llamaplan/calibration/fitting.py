@@ -28,7 +28,7 @@ class Observation:
 class Contrasts:
     """What is fitted, in place of each observation's own error: weighted sums of those errors."""
 
-    matrix: Vector  # a row for each sum
+    matrix: Vector | None  # a row for each sum. None: each error by itself
     weight: Vector
     noise: Vector
     # The noise is so many times wider where the prediction is too fast, and as much narrower
@@ -88,7 +88,7 @@ def fit(
     works = [work_of(layout) for layout, _ in data]
     flat = [observation for _, observations in data for observation in observations]
     measured, weight, noise = np.array([[np.log(o.tps), o.weight, o.noise] for o in flat]).T
-    sums = contrasts or Contrasts(np.eye(len(flat)), weight, noise, np.ones(len(flat)))
+    sums = contrasts or Contrasts(None, weight, noise, np.ones(len(flat)))
 
     def residuals(columns: Vector) -> Vector:
         rates = {**(fixed or {}), **rate_arrays(names, columns)}
@@ -99,7 +99,8 @@ def fit(
             for each in observations:
                 seconds = (timing.plain if each.without_drafts else timing).seconds(each.probe)
                 next(rows)[:] = np.log(each.probe.tokens / seconds)
-        errors = sums.matrix @ (predicted - measured[:, None]) / sums.noise[:, None]
+        errors = predicted - measured[:, None]
+        errors = (errors if sums.matrix is None else sums.matrix @ errors) / sums.noise[:, None]
         errors = errors / sums.skew[:, None] ** np.sign(errors)
         # Squared, this is the log of a Student's t density.
         robust = np.sign(errors) * np.sqrt((sums.freedom + 1) * np.log1p(errors**2 / sums.freedom))

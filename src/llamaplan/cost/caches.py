@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, ClassVar
 
 from llamaplan.basics.sizes import MIB, round_up
+from llamaplan.cost.table import table_of
 from llamaplan.dialects.support import keeps_index
 from llamaplan.domain import FLOAT_TYPES, Backend, InputError, Layer, Model
 from llamaplan.model import row_bytes
@@ -375,7 +376,8 @@ def caches_of(layout: "Layout", layer: Layer) -> tuple[Cache, ...]:
 
 
 def has_latent_cache(model: Model) -> bool:
-    return any(layer.cache in (LatentCache.kind, LatentWindowCache.kind) for layer in model.layers)
+    kinds = table_of(model).layer_kinds
+    return any(layer.cache in (LatentCache.kind, LatentWindowCache.kind) for layer in kinds)
 
 
 def as_latent(layer: Layer, rank: int) -> Layer:

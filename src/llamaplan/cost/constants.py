@@ -56,7 +56,7 @@ def type_factor_name(type_name: str, test: Test) -> str:
 
 def slower_of(first_s: float, second_s: float) -> float:
     """Two things that overlap: the longer one, and somewhat more where they are alike."""
-    seconds: float = (first_s**3 + second_s**3 + 1e-90) ** (1 / 3)
+    seconds: float = (first_s**2 + second_s**2 + 1e-60) ** 0.5
     return seconds
 
 
@@ -67,5 +67,5 @@ def larger_of(first: float, second: float) -> float:
 
 def without_overlap(both_s: float, first_s: float) -> float:
     """The inverse of `slower_of`: the second time, from the first and that of both."""
-    seconds: float = abs(both_s**3 - first_s**3) ** (1 / 3)
+    seconds: float = abs(both_s**2 - first_s**2) ** 0.5
     return seconds

@@ -39,6 +39,7 @@ class CpuTime:
         # Many cores on one mesh (Xeon, Arm servers) are each far from memory.
         self.is_mesh = cpu.fabric_gbs is None and ram.channels > 2 * cpu.sockets
         self.latency = core_slowness(cpu, ram, rates)
+        self.leaves_no_core = threads >= cpu.cores and bool(layout.placement.sites)
         self.sockets, cores = cpu.sockets, cpu.cores
         fast = min(threads, max(cpu.performance_cores, 1), cores)
         busy_cores = fast + _EFFICIENCY_CORE * (min(threads, cores) - fast)
@@ -143,6 +144,8 @@ class CpuTime:
         meeting = meeting * (1 + self.doubled)  # a thread that spins slows the other on its core
         layers = work.ffn_layers + work.mixer_layers * rates["cpu_mixer_layer"]
         layers = layers * (1 if self.layout.experts_used else rates["cpu_dense_layer"])
+        if self.leaves_no_core:  # a driver's thread then takes turns with one of them
+            meeting = meeting * rates["cpu_no_spare_core"]
         layer_us: float = rates["cpu_layer_us"] * meeting * self.latency
         return layers * layer_us * self.starved / 1e6
 

@@ -44,7 +44,7 @@ class Launches:
         usual_us = usual_us * (rates["ik_gpu_launch"] if traits.has_iqk_kernels else 1)
         launch_us = usual_us * self.gpu_slowness
         if self._is_fed_kernel_by_kernel(work):
-            launch_us = slower_of(launch_us, usual_us * rates["host_queue"] * self.host_slowness)
+            launch_us = slower_of(launch_us, usual_us * self.host_slowness)
         # Metal never waited for the host to pick the experts.
         if routed and not traits.has("routing_on_device") and self.device.backend != "Metal":
             launch_us = launch_us + work.ffn_layers * rates["gpu_expert_sync_us"]

@@ -40,6 +40,6 @@ def add_overlapped(
     parts: TimeParts, first: tuple[TimePart, float], second: tuple[TimePart, float]
 ) -> None:
     both_s = slower_of(first[1], second[1])
-    first_s = both_s * (first[1] / both_s) ** 3
+    first_s = both_s * (first[1] / both_s) ** 2
     add(parts, first[0], first_s)
     add(parts, second[0], both_s - first_s)

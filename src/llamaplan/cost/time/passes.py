@@ -113,7 +113,7 @@ class Passes:
         """The time that does not depend on the depth, and who attends to which cache."""
         parts, attending = self._hops(step.tokens), []
         if step.outputs and not self.layout.setup.is_bench:  # the bench tools draw random tokens
-            add(parts, "sampling", step.outputs * self._sampling_s())
+            add(parts, "sampling", step.outputs * self.sampling_s())
         loads = Loads(step, expert_share(self.layout), self.rates)
         for place, work in enumerate(self.work):
             if (cpu := self._cpu(place, step.tokens)) is None:
@@ -123,7 +123,7 @@ class Passes:
                 attending += self._on_cpu(parts, cpu, place, loads)
         return parts, attending
 
-    def _sampling_s(self) -> float:
+    def sampling_s(self) -> float:
         """One thread goes through the whole vocabulary, while all else waits."""
         setup, rates = self.layout.setup, self.rates
         slowness = host_slowness(setup.machine, rates)

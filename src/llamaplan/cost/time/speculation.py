@@ -61,6 +61,8 @@ class Speculation:
             # It goes back to a checkpoint, and decodes the accepted tokens again.
             rejects = min(step.drafts + 1 - step.tokens, 1)
             add_all(parts, self._verify_parts(step.tokens - 1, depth, users), rejects)
+        # The server stops sampling at the first draft that it rejects.
+        parts["sampling"] = self.plain.sampling_s() * step.tokens * users
         if is_by_model:
             add(parts, "drafting", self._drafting_s(step, depth, users))
         return parts
@@ -120,7 +122,10 @@ class Speculation:
         return Passes(own, self.rates) if own else None
 
     def _pass_s(self, step: Step) -> float:
-        return sum(self._drafter.step(step).values()) if self._drafter else self._side_pass_s(step)
+        if self._drafter is None:
+            return self._side_pass_s(step)
+        parts = self._drafter.step(step)
+        return sum(parts.values()) - parts.get("sampling", 0.0)  # draft_us has a draft's own
 
     def _side_pass_s(self, step: Step) -> float:
         """Of a draft without a header: a few of the model's own blocks, and its output layer."""

@@ -5,6 +5,10 @@ from typing import NamedTuple
 from llamaplan.cost.constants import Rates
 from llamaplan.cost.time.work import Matrices
 
+# Of a token's experts: those that are the token before's, beyond what their popularity explains.
+# Two neighbours were measured to touch 1.74 times one's (ml-explore/mlx-lm#1485).
+_REPEATED = 0.15
+
 
 class Step(NamedTuple):
     tokens: int  # of all its sequences
@@ -58,7 +62,7 @@ def touched_experts(share: float, tokens: int, sequences: int, rates: Rates) -> 
     Neighbours in a text route alike, since popular experts take most tokens. Separate texts route
     nearly independently.
     """
-    evenness, neighbours = rates["expert_evenness"], tokens / sequences - 1
+    evenness, neighbours = rates["expert_evenness"], (tokens / sequences - 1) * (1 - _REPEATED)
     missed_by_one: float = (1 - share) * (1 + neighbours * share / evenness) ** -evenness
     missed_by_all: float = missed_by_one ** (sequences ** rates["routing_independence"])
     return 1 - missed_by_all
