@@ -94,7 +94,9 @@ class Speculation:
         if cache := plain.cached:
             experts *= cache.on_cpu(expert_share(self.layout))
         if experts:
-            seconds = experts * rates["draft_expert_us"] / 1e6
+            # Half is waiting for the RAM, which takes as long on any host.
+            slowness = (1 + host_slowness(self.layout.setup.machine, rates)) / 2
+            seconds = experts * rates["draft_expert_us"] * slowness / 1e6
             costs.append(("cpu_fixed", seconds, self.layout.settings.stream_min_tokens - 1))
         return costs
 
