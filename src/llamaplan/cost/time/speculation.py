@@ -94,8 +94,8 @@ class Speculation:
         if cache := plain.cached:
             experts *= cache.on_cpu(expert_share(self.layout))
         if experts:
-            # Half is waiting for the RAM, which takes as long on any host.
-            slowness = (1 + host_slowness(self.layout.setup.machine, rates)) / 2
+            # Part of it is waiting for the RAM, which takes as long on any host.
+            slowness = host_slowness(self.layout.setup.machine, rates) ** 0.5
             seconds = experts * rates["draft_expert_us"] * slowness / 1e6
             costs.append(("cpu_fixed", seconds, self.layout.settings.stream_min_tokens - 1))
         return costs
