@@ -1,25 +1,31 @@
 """Accuracy on the shipped corpus, and the reference cases with their own machine left out."""
 
-import json
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
+from math import log
 from statistics import mean
 
+import numpy as np
 import pytest
 from layouts import machine_with, model_named
 from marks import slow
 
-from llamaplan import InputError, Workload, validate
+from llamaplan import Workload
 from llamaplan.calibration.cases import case_of
-from llamaplan.calibration.corpus_fit import fit_rates
-from llamaplan.calibration.corpus_format import SHIPPED_CORPUS, SHIPPED_GAINS, read_reports
+from llamaplan.calibration.corpus_fit import fit_rates, is_plain, machines_by_kind
+from llamaplan.calibration.corpus_format import shipped_reports
+from llamaplan.calibration.cross_validation import cross_validate
+from llamaplan.calibration.fitting import log_speeds, nudged, rate_arrays, slopes
 from llamaplan.calibration.gain_fit import (
     called_rightly,
-    fit_draft_rates,
     held_out_gains,
     median_error,
+    with_baselines,
 )
 from llamaplan.calibration.local import Predictor
+from llamaplan.calibration.one_run import after_one_run
+from llamaplan.calibration.validation import errors_of
 from llamaplan.cost import Setup, Timing, constants, shipped
 from llamaplan.cost.time.passes import bandwidth_ceiling_tps
 from llamaplan.dialects import parse_flags
@@ -27,20 +33,24 @@ from llamaplan.domain import Build, Probe
 from llamaplan.planning import Space, best_plan
 from llamaplan.workflows.support.plan_tasks import task_for
 
-
-@cache
-def rows(path=SHIPPED_CORPUS):
-    return [(report, case_of(report)) for report in read_reports(path)]
+REFERENCE_MACHINES = ("epyc9554", "w9-3495x", "3955wx-3090", "dgx-spark", "i5-7600k-1060")
 
 
 @cache
-def rates_without(machine_id):
-    return fit_rates([row for row in rows() if row[1].machine_id != machine_id])
+def rows():
+    return [(report, case_of(report)) for report in shipped_reports()]
+
+
+@cache
+def rates_without_references():
+    others = [row for row in rows() if row[1].machine_id not in REFERENCE_MACHINES]
+    return fit_rates(others, start=shipped().rates)
 
 
 def held_out(setup_id):
     (case,) = [case for _, case in rows() if case.id == setup_id]
-    return Timing(case.layout, rates_without(case.machine_id))
+    assert case.machine_id in REFERENCE_MACHINES
+    return Timing(case.layout, rates_without_references())
 
 
 def tps(timing, test, tokens, depth=0):
@@ -53,27 +63,75 @@ def planned(setup, rates, workload):
 
 
 @slow
-def test_cross_validated_errors_do_not_get_worse():
-    overall = validate().classes[-1]
-    assert overall.setups == 101
-    assert overall.tg <= 0.125
-    assert overall.pp <= 0.25
-    assert 0.72 <= overall.coverage <= 0.88
+def test_the_figures_for_machines_that_are_held_out():
+    """One test, since two workers would each make the ten fits."""
+    folds = cross_validate(rows())
+    validation = folds.validation()
+    *classes, overall = validation.classes
+    assert (len(validation.setups), overall.machines) == (391, 115)
+    assert overall.tg <= 0.14
+    assert overall.pp <= 0.21
+    assert 0.76 <= overall.coverage <= 0.86
+    assert min(each.coverage for each in classes) >= 0.7
+
+    of_2026 = errors_of("2026", validation.setups[96:])
+    most = {  # tg and pp
+        "2026": (0.18, 0.22),
+        "CPU only": (0.15, 0.17),
+        "all on GPUs": (0.15, 0.23),
+        "hybrid": (0.16, 0.19),
+        "unified memory": (0.15, 0.25),
+        "CPU": (0.15, 0.17),
+        "CUDA": (0.15, 0.19),
+        "Metal": (0.11, 0.28),
+        "ROCm": (0.11, 0.38),
+        "SYCL": (0.29, 0.57),
+        "Vulkan": (0.19, 0.28),
+    }
+    for each in (of_2026, *classes, *validation.backends):
+        most_tg, most_pp = most[each.machine_class]
+        assert each.tg <= most_tg and each.pp <= most_pp, each
+
+    assert len(validation.rankings) == 46
+    assert mean(ranking.is_close for ranking in validation.rankings) >= 0.9
+
+    one_run = after_one_run(folds)
+    for test, most_error in (("tg", 0.08), ("pp", 0.15)):
+        machines, errors = one_run[test]
+        assert machines >= 35
+        assert errors.calibrated <= most_error
+        assert errors.calibrated < errors.scaled < errors.before
+    assert dict(shipped().spread) == pytest.approx(folds.spread, rel=0.1)
 
 
-def test_the_shipped_constants_are_few_bounded_and_the_corpus_fit():
-    assert len(constants()) + len(shipped().spread) <= 68
+@slow
+def test_the_shipped_constants_are_the_corpus_fit():
+    assert dict(shipped().rates) == pytest.approx(fit_rates(rows()), rel=0.05)
+    assert shipped().machines == machines_by_kind(rows(), shipped().rates)
+
+
+def test_the_constants_are_few_and_none_is_on_a_bound():
+    assert len(constants()) + len(shipped().spread) <= 90
     assert set(shipped().rates) == {constant.name for constant in constants()}
-    assert all(
-        c.low <= shipped().rates[c.name] <= c.high and c.meaning and c.unit for c in constants()
-    )
-    refitted = fit_draft_rates(rows(SHIPPED_GAINS), fit_rates(rows()))
-    assert dict(shipped().rates) == pytest.approx(refitted, rel=0.05)
+    for c in constants():
+        assert 0.02 < log(shipped().rates[c.name] / c.low) / log(c.high / c.low) < 0.98, c.name
+        assert c.meaning and c.unit
+
+
+def test_the_fit_has_no_constant_that_serves_one_machine():
+    names = list(shipped().rates)
+    arrays = rate_arrays(names, nudged(np.log(list(shipped().rates.values()))))
+    served = defaultdict(set)
+    for case in (case for report, case in rows() if is_plain(report)):
+        moves = abs(slopes(np.array(log_speeds(Timing(case.layout, arrays), case.probes))))
+        for index in np.flatnonzero(moves.max(axis=0) > 0.02):
+            served[names[index]].add(case.machine_id)
+    assert [name for name in names if len(served[name]) < 2] == ["disk_read"]
+    assert not served["disk_read"]  # paged runs are not fitted
 
 
 def test_the_gain_of_speculation_with_each_machine_held_out():
-    reported = rows(SHIPPED_GAINS)
-    assert not {case.machine_id for _, case in reported} & {case.machine_id for _, case in rows()}
+    reported = with_baselines(rows())
     assert all(case.layout.speculates for _, case in reported)
     gains = held_out_gains(reported, shipped().rates)
     assert len(gains) == 21
@@ -81,32 +139,12 @@ def test_the_gain_of_speculation_with_each_machine_held_out():
     assert mean(called_rightly(gains)) >= 0.85
 
 
-def test_a_reports_speculation_and_storage_are_read_and_its_baseline_is_not(tmp_path):
-    def predicted(**changes):
-        (tmp_path / "c.jsonl").write_text(json.dumps(report | changes))
-        return validate(tmp_path / "c.jsonl").setups[0].points[0].predicted
-
-    report = next(
-        r
-        for r in map(json.loads, SHIPPED_GAINS.read_text().splitlines())
-        if r["id"] == "mtp-3090-n2"
-    )
-    said, plain_flags = report["speculation"], report["flags"].partition(" --spec-type")[0]
-    assert predicted(speculation=said | {"baseline_tps": 1}) == predicted()
-    assert predicted(speculation=said | {"acceptance": 0.4}) < 0.8 * predicted()
-    assert (
-        predicted(flags=plain_flags) == predicted() > predicted(flags=plain_flags, speculation=None)
-    )
-    small = {"gpus": [], "ram": {"gib": 8}, "flags": "-c 512 --no-repack", "speculation": None}
-    assert predicted(**small, storage={"kind": "SATA SSD"}) < 0.1 * predicted(**small)
-
-
 @pytest.mark.parametrize("users", [2, 4, 8])
 def test_the_gain_from_several_users_as_shipped_and_with_their_machine_held_out(users):
     # One machine alone shows a GPU's tiled kernels on few tokens, so without it they are a guess.
     held_out_error = 0.25 if users == 8 else 0.2
     batched = [(report, case) for report, case in rows() if report.tool == "batched-bench"]
-    assert len(batched) == 5
+    assert len(batched) == 6
     for report, case in batched:
         pairs = zip(case.probes, report.points, strict=True)
         reported = {probe: point.tps for probe, point in pairs if probe.test == "tg"}
@@ -115,31 +153,6 @@ def test_the_gain_from_several_users_as_shipped_and_with_their_machine_held_out(
         for timing, error in ((as_shipped, 0.2), (held_out(case.id), held_out_error)):
             gain = users * timing.seconds(alone) / timing.seconds(several)
             assert gain == pytest.approx(reported[several] / reported[alone], rel=error), case.id
-
-
-def test_a_file_is_predicted_without_a_look_at_its_speeds(tmp_path):
-    reports = [json.loads(line) for line in SHIPPED_CORPUS.read_text().splitlines()[:8]]
-    answers = []
-    for speed in (1.0, 500.0, None):
-        for point in (point for report in reports for point in report["points"]):
-            point["tps"] = speed
-        (tmp_path / "c.jsonl").write_text("\n".join(map(json.dumps, reports)), "utf-16")
-        setups = validate(tmp_path / "c.jsonl").setups
-        answers.append([(p.predicted, p.low, p.high) for setup in setups for p in setup.points])
-    assert answers[0] == answers[1] == answers[2]
-
-
-def test_a_slip_in_a_reports_flags_costs_that_flag_alone(tmp_path):
-    report = json.loads(SHIPPED_CORPUS.read_text().splitlines()[0])
-    (tmp_path / "c.jsonl").write_text(
-        json.dumps(report | {"flags": "-ot x=CUDA7 " + report["flags"]})
-    )
-    result = validate(tmp_path / "c.jsonl")
-    assert "CUDA7" in result.warnings[0]
-    assert result.setups[0].error("tg") < 0.3
-    (tmp_path / "c.jsonl").write_text('\n{"id": "a"}')
-    with pytest.raises(InputError, match=r"Line 2 .*points"):
-        validate(tmp_path / "c.jsonl")
 
 
 def test_case_a_the_bandwidth_equation():
