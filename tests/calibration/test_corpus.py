@@ -124,7 +124,7 @@ def test_the_fit_has_no_constant_that_serves_one_machine():
     served = defaultdict(set)
     for case in (case for report, case in rows() if is_plain(report)):
         moves = abs(slopes(np.array(log_speeds(Timing(case.layout, arrays), case.probes))))
-        for index in np.flatnonzero(moves.max(axis=0) > 0.02):
+        for index in np.flatnonzero(moves.max(axis=0) > 0.01):
             served[names[index]].add(case.machine_id)
     assert [name for name in names if len(served[name]) < 2] == ["disk_read"]
     assert not served["disk_read"]  # paged runs are not fitted

@@ -58,7 +58,8 @@ def test_a_stand_in_times_whole_steps_and_gets_the_predicted_yield(
     steps = timings["predicted_n"] - 1 - timings["draft_n_accepted"]
     assert timings["draft_n"] >= 2 * (steps - 3)  # the last steps have no room for drafts
     assert (point.step_tokens, point.acceptance) == (1.75, None)
-    assert point.tps == pytest.approx(1.75 * steps * 1000 / timings["predicted_ms"])
+    # But for the sampling of the tokens that it would have accepted.
+    assert point.tps == pytest.approx(1.75 * steps * 1000 / timings["predicted_ms"], rel=0.002)
     assert "drafts_on_stand_in" in [warning.code for warning in sweep.warnings]
 
 

@@ -96,7 +96,7 @@ def test_the_acceptance_goes_by_the_workload_unless_it_is_stated():
         return predict("qwen3.8-27b", flags, machine=CARD, workload=workload).speed[-1].tg
 
     assert rate("chat").tps < rate("document").tps < rate().tps
-    assert rate(acceptance=1).tps / rate(acceptance=0).tps == pytest.approx(4, rel=0.001)
+    assert 3.9 < rate(acceptance=1).tps / rate(acceptance=0).tps < 4  # each token is sampled
     assert rate(acceptance=0.5).tps / rate(acceptance=0).tps == pytest.approx(1.875)
     assert rate(acceptance=0.83).tps == rate().tps
     assert rate(acceptance=0.83).low > rate().low

@@ -71,7 +71,6 @@ class CpuTime:
         else:
             share = rates["ram_read"] / rates["ram_age"] ** core_age_years(cpu, ram)
             share = share * (rates["ddr5_read"] if "DDR5" in ram.kind else 1)
-            share = share * (rates["lpddr_read"] if ram.kind.startswith("LP") else 1)
             memory_s = larger_of(1 / (ram.bandwidth_gbs * share), 1 / (cpu.fabric_gbs or inf))
         return memory_s / (rates["sockets_read"] if self.sockets > 1 else 1) / 1e9
 

@@ -56,10 +56,10 @@ class GpuTime:
     def attention_s(self, attention: Attention, tokens: int, depth: float) -> float:
         rates, cache, layer = self.rates, attention.cache, attention.cache.layer
         if isinstance(cache, RecurrentState):
-            # A state is read and written once. Its tokens follow each other on the shaders.
+            # A state is fetched, updated and put back. Its tokens follow each other on the shaders.
             shaders: float = (self.peak_bytes * _USUAL_DOTS_A_BYTE / self.dot_ops) ** 0.5
-            traffic = cache.updated_elements * (8 + tokens * rates["gpu_recurrent_bytes"] * shaders)
-            return attention.count * traffic / self.peak_bytes
+            each = rates["gpu_state_bytes"] + tokens * rates["gpu_recurrent_bytes"] * shaders
+            return attention.count * cache.updated_elements * each / self.peak_bytes
         cells = cache.attended(depth, tokens, self.device.backend)
         read_s = cells * cache.read_bytes / (self.peak_bytes * rates["gpu_cache_read"])
         if self._reads_cache_per_head(attention):
