@@ -52,7 +52,7 @@ def test_two_quants_of_case_b_predict_the_other_three():
         for point in series.points:
             prediction = predict(
                 f"{CODER}:{series.model.quant}",
-                "--numa distribute -t 64 -c 4096",
+                command="llama-bench --numa distribute -t 64",  # as measured: it does not sample
                 machine=EPYC,
                 workload=Workload(output_tokens=point.probe.tokens, depths=(0,)),
             )

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 from layouts import CHECKED_NAMES
+from marks import slow
 
 from llamaplan.cost import Setup, memory_of, resolve
 from llamaplan.domain import Settings
@@ -89,6 +90,7 @@ def test_the_server_answers_from_a_stand_in_of_a_real_header(engine_folder, tmp_
     assert len(set(reply["content"])) > 20
 
 
+@slow
 @pytest.mark.parametrize(
     ("name", "blocks", "folder"),
     [

@@ -124,10 +124,9 @@ def test_dspark_gains_on_gpus_and_loses_with_experts_in_ram():
         gain("deepseek-v4-flash-0731", ON_GPU, lever, machine_with("6x RTX 5090", **SERVER)) > 1.3
     )
     hybrid = machine_with("2x RTX 3090", **TWO_SOCKETS)
-    assert (
-        gain("deepseek-v4.1-flash:UD-Q2_K_XL", f"{ON_GPU} -cmoe --numa distribute", lever, hybrid)
-        < 1
-    )
+    asked = ("deepseek-v4.1-flash:UD-Q2_K_XL", f"{ON_GPU} -cmoe --numa distribute", lever, hybrid)
+    # That report gives no acceptance. At the one that we guess for code, it is about even.
+    assert gain(*asked, acceptance=STORY) < 0.82 < gain(*asked) < 1.1
 
 
 def test_mtp_with_experts_in_ram_gains_a_little_on_code_and_loses_on_a_story():

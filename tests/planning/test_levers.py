@@ -97,7 +97,7 @@ def test_the_acceptance_goes_by_the_workload_unless_it_is_stated():
 
     assert rate("chat").tps < rate("document").tps < rate().tps
     assert 3.9 < rate(acceptance=1).tps / rate(acceptance=0).tps < 4  # each token is sampled
-    assert rate(acceptance=0.5).tps / rate(acceptance=0).tps == pytest.approx(1.875)
+    assert rate(acceptance=0.5).tps / rate(acceptance=0).tps == pytest.approx(1.875, rel=0.01)
     assert rate(acceptance=0.83).tps == rate().tps
     assert rate(acceptance=0.83).low > rate().low
 

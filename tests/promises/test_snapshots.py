@@ -1,4 +1,5 @@
 import pytest
+from marks import slow
 from promises import snapshots
 
 
@@ -14,7 +15,9 @@ def differences(kept, now, path=""):
         yield f"{path}: {kept!r} is now {now!r}"
 
 
-@pytest.mark.parametrize("verb", snapshots.VERBS)
+@pytest.mark.parametrize(
+    "verb", [pytest.param(verb, marks=[slow] if verb == "plan" else []) for verb in snapshots.VERBS]
+)
 def test_no_answer_has_moved(verb):
     moved = [
         f"{row['question']} {difference}"

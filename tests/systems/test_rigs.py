@@ -5,6 +5,7 @@ from dataclasses import replace
 import psutil
 import pytest
 from fakes.rigs import DESKTOP, RTX_3060, RTX_3090, RYZEN_GPU, FakeDevice, calls_to, fake_nvml, host
+from marks import slow
 
 from llamaplan import this_machine
 from llamaplan.engine.process import run, start
@@ -176,6 +177,7 @@ def strix_halo(system, backend, carved_gib):
     return host(HALO, 16, seen_mib / 1024, system=system, **known), gpu
 
 
+@slow
 @pytest.mark.parametrize(
     ("system", "backend", "carved_gib"),
     [
@@ -203,6 +205,7 @@ def test_a_carve_out_is_inferred_where_the_system_does_not_tell_it(rig):
     assert machine.carved_mib == pytest.approx(96 * 1024, abs=512)
 
 
+@slow
 def test_a_strix_halo_works_beside_a_card(rig, plan_and_tune):
     facts, gpu = strix_halo("linux", "Vulkan", 96)
     # By default it takes the card alone, and the RAM outside the carve-out cannot hold the rest.

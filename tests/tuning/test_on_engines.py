@@ -61,6 +61,7 @@ def test_tune_ends_with_a_command_that_runs(llamaplan, any_engine, tiny_gguf):
     assert answers_a_chat(result["command"])
 
 
+@slow
 def test_a_tuning_for_two_users_measures_both_and_says_whose_speed_it_is(
     engine_folder, tiny_gguf, capsys
 ):

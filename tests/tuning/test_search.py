@@ -81,6 +81,7 @@ def test_before_it_stops_it_tries_the_values_where_cliffs_hide(monkeypatch):
     assert winner.layout.threads <= 8
 
 
+@slow
 @pytest.mark.parametrize("reports_peaks", [True, False])
 def test_it_learns_the_true_memory_edge(reports_peaks):
     search = searched(simulated(replace(HONEST, hidden_vram_mib=900), reports_peaks=reports_peaks))
@@ -113,6 +114,7 @@ def test_runs_and_budget_hold_and_held_flags_stay():
     assert {(s.threads, s.extra) for s in bred} == {(6, ("--jinja",))}
 
 
+@slow
 def test_a_seed_repeats_the_search():
     first, again, other = (
         trials_of(searched(simulated(), seed=s, most_runs=8).scheduler) for s in (1, 1, 2)

@@ -31,8 +31,8 @@ class _Tiers(NamedTuple):
 _NOISE: dict[Test, _Tiers] = {"tg": _Tiers(0.11, 0.08, 0.045), "pp": _Tiers(0.18, 0.14, 0.07)}
 _MOST_READINGS = _Tiers(0.5, 1.0, 1.0)  # of one machine and test, however much it reports
 _LEVEL_SKEW = 1.1  # many things slow a machine down, and few speed it up
-_FREEDOM = 2.0
-_NOISE_A_WIDTH = 0.5  # of the interval that missing facts cause
+_FREEDOM = 1.5
+_NOISE_A_WIDTH = 0.78  # a standard deviation, against half an 80% interval
 _LEAST_KIND_SHARE = 0.2  # of the time, for a report to say something of a kind of hardware
 
 

@@ -9,10 +9,10 @@ from llamaplan.domain import Probe, Rate
 
 _WORDS: dict[MissingFact, str] = {
     "cpu": "the CPU's name (--cpu)",
-    "ram_speed": "the RAM's speed (--ram '64GB DDR5-6000')",
-    "ram_channels": "the number of RAM channels (--ram '64GB 2ch')",
+    "ram_speed": "the RAM's speed (as in --ram '64GB DDR5-6000')",
+    "ram_channels": "the number of RAM channels (as in --ram '64GB 2ch')",
     "gpu": "the GPU's listed name, or its figures (--gpu)",
-    "link": "the PCIe link (--gpu '3090 pcie 4.0 x16')",
+    "link": "the PCIe link (as in --gpu '3090 pcie 4.0 x16')",
     "tensor_types": "the tensors' real types, from the model's file or its repository",
 }
 _LEAST_GAIN = 0.01  # in log speed

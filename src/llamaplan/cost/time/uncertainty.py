@@ -11,7 +11,7 @@ from llamaplan.cost.time.gpu_kinds import kind_of
 from llamaplan.cost.time.parts import CPU_PARTS, GPU_PARTS, TimePart, TimeParts
 from llamaplan.cost.time.speculation import Speculation
 from llamaplan.cost.time.timing import Timing
-from llamaplan.domain import Probe
+from llamaplan.domain import Device, Probe
 
 MissingFact = Literal["cpu", "ram_speed", "ram_channels", "gpu", "link", "tensor_types"]
 
@@ -74,13 +74,17 @@ def kind_shares(layout: Layout, parts: TimeParts) -> dict[str, float]:
     cpu, ram = layout.host.cpu, layout.host.ram
     host = "Arm" if cpu.isa in ARM_ISAS else "x86 server" if ram.channels > 2 else "x86 desktop"
     devices = [site.device for site in layout.placement.sites]
-    gpus = Counter(
-        f"{kind_of(gpu)} GPU{'' if gpu.has_matrix_units else ' without matrix units'}"
-        for gpu in devices
-    )
+    gpus = Counter(map(_gpu_kind, devices))
     gpu_share = _share(parts, (*GPU_PARTS, "hops", "streaming"))
     shares = {kind: gpu_share * count / len(devices) for kind, count in gpus.items()}
     return shares | {host: _share(parts, _HOST_PARTS)}
+
+
+def _gpu_kind(gpu: Device) -> str:
+    """CUDA has enough reports for its older cards, whose kernels differ, to stand alone."""
+    kind = kind_of(gpu)
+    is_older = kind == "CUDA" and not gpu.has_matrix_units
+    return "CUDA GPU without matrix units" if is_older else f"{kind} GPU"
 
 
 def _share(parts: TimeParts, names: tuple[TimePart, ...]) -> float:
