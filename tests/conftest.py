@@ -23,7 +23,7 @@ from llamaplan.model import synthetic_model, write_stand_in
 
 CACHE = Path(__file__).parent.parent / ".cache"
 
-# The tests start hundreds of processes, and without bytecode each would compile all that it imports.
+# The tests start hundreds of processes, and without bytecode each would compile all it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(

@@ -75,6 +75,13 @@ def test_a_slip_in_a_reports_flags_costs_that_flag_alone(tmp_path):
         validate(tmp_path / "c.jsonl")
 
 
+def test_a_part_that_is_not_listed_is_named(tmp_path):
+    assert not validated(tmp_path, [ROW]).warnings
+    for part in ({"gpus": [{"name": "Zeta 9"}]}, {"cpu": "Zeta 9"}):
+        (warning,) = validated(tmp_path, [ROW | part]).warnings
+        assert warning.startswith("a: ") and "Zeta 9" in warning and "catalogue" in warning
+
+
 def test_a_machine_counts_once_and_a_caveat_not_at_all(tmp_path):
     tps = validated(tmp_path, [ROW]).setups[0].points[0].predicted
 

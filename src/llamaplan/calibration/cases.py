@@ -101,7 +101,8 @@ def case_of(report: Report) -> Case:
         return resolve(*_with_speculation(setup, settings, report.speculation))
 
     # Reports hold slips and flags of forks. Such a flag is left out, and named.
-    groups, warnings = flag_groups(split_words(report.flags or "")), []
+    groups = flag_groups(split_words(report.flags or ""))
+    warnings = [Warn.REPORT_PART_GUESSED(id=report.id, part=p) for p in _guessed(report, machine)]
     try:
         layout = layout_for(groups)
     except InputError:
@@ -126,6 +127,12 @@ def _machine(report: Report) -> Machine:
     if report.cpu or ram.get("type") or ram.get("mts") or max(years, default=inf) >= _DDR5_YEAR:
         return machine
     return reported_machine(hardware | {"ram": ram | {"type": "DDR4"}})
+
+
+def _guessed(report: Report, machine: Machine) -> list[str]:
+    """Parts that no catalogue has. A CPU that is left null is no surprise to its reporter."""
+    gpus = {gpu.name for n, gpu in enumerate(machine.gpus) if f"gpus.{n}" in machine.assumed}
+    return sorted(gpus | {report.cpu} if report.cpu and "cpu" in machine.assumed else gpus)
 
 
 def _build(report: Report, model: Model) -> Build:

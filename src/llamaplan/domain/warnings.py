@@ -300,6 +300,7 @@ class Warn(Enum):
     )
     REPORT_LEFT_OUT = "{id} was left out. {error}"
     REPORT_WITHOUT_LEVER = "{id} is predicted without {lever}."
+    REPORT_PART_GUESSED = "{id}: {part} is not in the catalogue, so its figures are a guess."
     REPORT_FLAG_LEFT_OUT = "{id}: a flag was left out. {error}"
 
     # Tuning and evolving
