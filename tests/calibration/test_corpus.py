@@ -141,8 +141,6 @@ def test_the_gain_of_speculation_with_each_machine_held_out():
 
 @pytest.mark.parametrize("users", [2, 4, 8])
 def test_the_gain_from_several_users_as_shipped_and_with_their_machine_held_out(users):
-    # One machine alone shows a GPU's tiled kernels on few tokens, so without it they are a guess.
-    held_out_error = 0.25 if users == 8 else 0.2
     batched = [(report, case) for report, case in rows() if report.tool == "batched-bench"]
     assert len(batched) == 6
     for report, case in batched:
@@ -150,9 +148,9 @@ def test_the_gain_from_several_users_as_shipped_and_with_their_machine_held_out(
         reported = {probe: point.tps for probe, point in pairs if probe.test == "tg"}
         alone, several = (next(p for p in reported if p.sequences == n) for n in (1, users))
         as_shipped = Timing(case.layout, shipped().rates)
-        for timing, error in ((as_shipped, 0.2), (held_out(case.id), held_out_error)):
+        for timing in (as_shipped, held_out(case.id)):
             gain = users * timing.seconds(alone) / timing.seconds(several)
-            assert gain == pytest.approx(reported[several] / reported[alone], rel=error), case.id
+            assert gain == pytest.approx(reported[several] / reported[alone], rel=0.2), case.id
 
 
 def test_case_a_the_bandwidth_equation():
