@@ -1,9 +1,11 @@
 import os
 import sys
+from dataclasses import replace
 
 import pytest
 from fakes.rigs import RTX_3060, RTX_3090, fake_nvml
 
+from llamaplan import predict
 from llamaplan.machine import ListedDevice, detect_machine, load_machine, save_machine
 from llamaplan.machine.detection import detect
 from llamaplan.machine.detection.facts import HostFacts
@@ -14,11 +16,11 @@ from llamaplan.machine.detection.other_systems import read_other_system
 def host(tmp_path):
     """Writes a Linux tree and detects it."""
 
-    def detect(name, cores, *, sockets=1, smt=2, ids=(0, 0), files=None, devices=()):
+    def detect(name, cores, *, sockets=1, smt=2, ids=(0, 0), files=None, devices=(), flags=""):
         total = cores * sockets
         tree = {
             "proc/cpuinfo": f"cpu family\t: {ids[0]}\nmodel\t\t: {ids[1]}\n"
-            f"model name\t: {name}\nflags\t\t: sse2 avx avx2\n",
+            f"model name\t: {name}\nflags\t\t: sse2 avx avx2 {flags}\n",
             "proc/meminfo": "MemTotal:       65745920 kB\n",
             "sys/devices/system/cpu/online": f"0-{total * smt - 1}",
         }
@@ -92,6 +94,21 @@ def test_a_generic_name_is_placed_by_its_family_and_model(host):
     machine = host("AMD EPYC", 2, ids=(25, 17))
     assert (machine.cpu.name, machine.cpu.cores, machine.cpu.isa) == ("AMD EPYC (Genoa)", 2, "avx2")
     assert (machine.ram.kind, machine.ram.channels) == ("DDR5", 12)
+
+
+def test_a_guest_on_a_server_gets_a_wide_range_and_one_on_a_desktop_does_not(host):
+    def predicted(name, flags):
+        machine = replace(host(name, 8, flags=flags), is_local=False)
+        result = predict("gpt-oss-20b:MXFP4", "-c 4096", machine=machine)
+        return result.speed[0].tg, any("llamaplan calibrate" in note for note in result.notes)
+
+    (bare, is_told), (guest, is_guest_told) = (
+        predicted("EPYC 9554", f) for f in ("", "hypervisor")
+    )
+    assert guest.tps == bare.tps
+    assert guest.low < guest.tps / 2 < bare.low
+    assert (is_told, is_guest_told) == (False, True)
+    assert predicted("Ryzen 7 7700X", "hypervisor") == predicted("Ryzen 7 7700X", "")
 
 
 def test_the_engines_list_gives_the_gpus(host):

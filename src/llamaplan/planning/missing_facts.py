@@ -9,11 +9,12 @@ from llamaplan.domain import Probe, Rate
 
 _WORDS: dict[MissingFact, str] = {
     "cpu": "the CPU's name (--cpu)",
+    "host_share": "this virtual machine's share of its host (`llamaplan calibrate`)",
     "ram_speed": "the RAM's speed (as in --ram '64GB DDR5-6000')",
     "ram_channels": "the number of RAM channels (as in --ram '64GB 2ch')",
     "gpu": "the GPU's listed name, or its figures (--gpu)",
     "link": "the PCIe link (as in --gpu '3090 pcie 4.0 x16')",
-    "tensor_types": "the tensors' real types, from the model's file or its repository",
+    "tensor_types": "the tensors' real types (from the model's file or its repository)",
 }
 _LEAST_GAIN = 0.01  # in log speed
 

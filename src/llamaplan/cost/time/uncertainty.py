@@ -13,7 +13,9 @@ from llamaplan.cost.time.speculation import Speculation
 from llamaplan.cost.time.timing import Timing
 from llamaplan.domain import Device, Probe
 
-MissingFact = Literal["cpu", "ram_speed", "ram_channels", "gpu", "link", "tensor_types"]
+MissingFact = Literal[
+    "cpu", "host_share", "ram_speed", "ram_channels", "gpu", "link", "tensor_types"
+]
 
 
 class _Doubt(NamedTuple):
@@ -25,6 +27,7 @@ class _Doubt(NamedTuple):
 _HOST_PARTS: tuple[TimePart, ...] = (*CPU_PARTS, "ram_read")
 _DOUBTS: dict[MissingFact, _Doubt] = {
     "cpu": _Doubt("cpu", (*_HOST_PARTS, "hops", "sampling", "streaming"), 0.4),
+    "host_share": _Doubt("cpu.share", _HOST_PARTS, 0.8),
     "ram_speed": _Doubt("ram.speed_mts", ("ram_read",), 0.25),
     "ram_channels": _Doubt("ram.channels", ("ram_read",), 0.2),
     "gpu": _Doubt("gpus.N", GPU_PARTS, 0.6),

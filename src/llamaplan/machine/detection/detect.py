@@ -18,6 +18,7 @@ from llamaplan.machine.text.cpus import CpuSpec, build_cpu, parse_cpu, with_core
 from llamaplan.machine.text.ram import build_ram
 
 _BITS_WITHOUT_AVX512 = 512
+_DESKTOP_CHANNELS = 2
 
 
 def detect_machine(
@@ -78,6 +79,11 @@ def _cpu(facts: HostFacts, name: str, chip: Chip) -> Part[Cpu]:
     )
     if facts.cache_mib:
         part = part.knowing("cache_mib")
+    # A desktop's guest, such as WSL, has no neighbours.
+    if facts.is_virtual and chip.platform.channels > _DESKTOP_CHANNELS:
+        part = part.assuming(
+            "share", note="assuming that this virtual machine shares no core with other guests."
+        )
     if facts.quota_cores and facts.quota_cores < cpu.cores:
         # Rounded down: threads beyond the quota are throttled, and the others wait for them.
         cpu = with_cores(cpu, max(1, math.floor(facts.quota_cores)))

@@ -33,6 +33,7 @@ class HostFacts:
     shell: Shell | None = None
     amd_memories: tuple[AmdMemory, ...] = ()  # on Linux
     hidden_mib: float | None = None  # on Windows: installed, and kept by the firmware
+    is_virtual: bool = False
 
 
 def read_system_file(path: Path) -> str:

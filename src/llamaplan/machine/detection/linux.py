@@ -66,6 +66,7 @@ def read_linux(root: Path) -> HostFacts:
     # Some hypervisors show each virtual CPU as a socket.
     has_real_sockets = max(per_socket.values()) > 1
     flags = set((_field(cpuinfo, "flags") or _field(cpuinfo, "Features")).split())
+    is_virtual = "hypervisor" in flags
     nodes = (root / "sys/devices/system/node").glob("node*/cpulist")
     total_kib = _field(read_system_file(root / "proc/meminfo"), "MemTotal").removesuffix(" kB")
     if not total_kib.isdigit():
@@ -83,10 +84,11 @@ def read_linux(root: Path) -> HostFacts:
         cache_mib=_cache_mib(cpus, allowed),
         ram_gib=int(total_kib) / 2**20,
         # A hypervisor makes its modules up.
-        modules=RamSpec() if "hypervisor" in flags else _modules(root),
+        modules=RamSpec() if is_virtual else _modules(root),
         quota_cores=cgroups.quota_cores(root),
         ram_limit_gib=cgroups.memory_limit_gib(root),
         amd_memories=_amd_memories(root),
+        is_virtual=is_virtual,
     )
 
 
