@@ -21,6 +21,7 @@ _CPU_KNOBS = ("threads", "batch_threads", "numa", "repack", "pinned_host", "one_
 _USUAL_EFFECT = 0.014
 _EFFECTS = {"attention": 0.03, "numa": 0.04, "one_socket": 0.04, "split_mode": 0.1}
 _EFFECTS |= {"expert_cache": 0.1, "margin_mib": 0.003, "parts": 0.005, "batch": 0.005}
+_LOAD_MODE_ON_CPU = 0.06  # a mapped file can be slower to go through than memory of its own
 _CLIFF_CHANCE = 0.2  # that a knob has one
 _ODD_SHARE = 0.1  # of cliffs: those that slow a test which the knob should not touch
 _CLIFF_FACTOR, _CPU_CLIFF_FACTOR, _CLIFF_SPREAD = 1.65, 1.8, 0.55
@@ -59,9 +60,11 @@ def conditions_of(knob: Knob) -> list[Condition]:
     return [Condition(knob.name, "is", value) for value in knob.values if len(knob.values) > 1]
 
 
-def usual_effect(knob: Knob, test: Test) -> float:
+def usual_effect(knob: Knob, test: Test, *, has_devices: bool) -> float:
     if test not in _ONLY_TEST.get(knob.name, BOTH):
         return 0.0
+    if knob.name == "load_mode" and test == "tg" and not has_devices:
+        return _LOAD_MODE_ON_CPU
     return knob.searched.unknown_effect or _EFFECTS.get(knob.name, _USUAL_EFFECT)
 
 

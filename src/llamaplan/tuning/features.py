@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -59,9 +60,8 @@ class Features:
         self._conditions = list(by_condition)
         self._for_cpu = np.array([is_for_cpu(knob) for knob in by_condition.values()], dtype=bool)
         self._for_host = np.array([is_for_host_weights(k) for k in by_condition.values()], bool)
-        self._usual = {
-            t: np.array([usual_effect(k, t) for k in by_condition.values()]) for t in BOTH
-        }
+        effect = partial(usual_effect, has_devices=bool(pool.task.setup.machine.gpus))
+        self._usual = {t: np.array([effect(k, t) for k in by_condition.values()]) for t in BOTH}
         self.surprises = list(dict.fromkeys(surprises_of(knobs)))
         self._surprise_conditions = np.array(
             [self._conditions.index(s.condition) if s.condition else -1 for s in self.surprises]
