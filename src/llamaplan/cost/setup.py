@@ -69,7 +69,7 @@ class Layout:
             return [as_latent(layer, rank) for layer in kinds]
         return kinds
 
-    @property
+    @cached_property
     def caches(self) -> list[tuple[Cache, ...]]:
         """Of each of `layer_kinds`."""
         return [caches_of(self, layer) for layer in self.layer_kinds]
@@ -252,11 +252,7 @@ class Layout:
         cpu = self.setup.machine.cpu
         if asked is None:
             return max(cpu.performance_cores, 1)
-        return (
-            asked
-            if asked > 0
-            else cpu.performance_cores * cpu.threads_per_core + cpu.efficiency_cores
-        )
+        return asked if asked > 0 else cpu.hardware_threads
 
     @cached_property
     def stream_place(self) -> int | None:

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
+# Forums and word processors turn two dashes into a long one.
+PASTED_FLAG = re.compile(r"(?:--?|[–—])[A-Za-z]")
+
 
 def is_flag(word: str) -> bool:
     return bool(re.match(r"--?[A-Za-z]", word))

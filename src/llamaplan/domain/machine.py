@@ -32,6 +32,10 @@ class Cpu:
     def performance_cores(self) -> int:
         return self.cores - self.efficiency_cores
 
+    @property
+    def hardware_threads(self) -> int:
+        return self.performance_cores * self.threads_per_core + self.efficiency_cores
+
 
 @dataclass(frozen=True, slots=True)
 class Ram:

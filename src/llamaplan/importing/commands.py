@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llamaplan.dialects.unified import PROGRAM, with_separate_tools
+from llamaplan.dialects.words import PASTED_FLAG
 from llamaplan.domain import Family, InputError
 from llamaplan.importing.cells import Unreadable
 from llamaplan.importing.limits import MAX_COMMAND_CHARACTERS
 from llamaplan.launchers.command import Command, parse_command
 
-_FLAG = re.compile(r"(?:--?|[–—])[A-Za-z]")
-_FLAG_AFTER_PROGRAM = re.compile(r"[\"']?[ \t\\]++(?:--?|[–—])[A-Za-z]")
+_FLAG_AFTER_PROGRAM = re.compile(rf"[\"']?[ \t\\]++{PASTED_FLAG.pattern}")
 _VARIABLE = re.compile(r"(?:\$ +)?(?:export +|set +|\$env:)\w+ ?=", re.IGNORECASE)
 _OUTPUT_STARTS = re.compile(r" (?=main: n_kv_max|ggml_\w{1,30}: |load_backend: )")
 _CONTINUED = ("\\", " ^", " `")
@@ -66,7 +66,7 @@ def command_at(lines: Sequence[tuple[int, str]], index: int) -> tuple[PastedComm
             match
             for match in PROGRAM.finditer(line)
             if _FLAG_AFTER_PROGRAM.match(line, match.end())
-            or (len(line) - match.end() < 8 and _FLAG.match(following))
+            or (len(line) - match.end() < 8 and PASTED_FLAG.match(following))
         ),
         None,
     )
@@ -86,7 +86,7 @@ def command_at(lines: Sequence[tuple[int, str]], index: int) -> tuple[PastedComm
 def _continues(line: str, following: str) -> bool:
     """A console may show a last continuation mark, and then the engine's output."""
     is_output = _TWO_WORDS.match(following) or following.startswith(("|", "```", "main:"))
-    return bool(_FLAG.match(following)) or (line.endswith(_CONTINUED) and not is_output)
+    return bool(PASTED_FLAG.match(following)) or (line.endswith(_CONTINUED) and not is_output)
 
 
 def _leads_in(line: str) -> bool:

@@ -6,10 +6,10 @@ from typing import Literal
 
 from llamaplan.basics.text import plain
 from llamaplan.dialects.unified import PROGRAM, with_separate_tools
+from llamaplan.dialects.words import PASTED_FLAG
 from llamaplan.domain import Shell
 from llamaplan.launchers.calls import malformed
 
-_FLAG = re.compile("(--?|[–—])[A-Za-z]")
 _IN_PLAIN_QUOTES = r"""(?<![^\W\d])'[^'\n]*+'|(?<!\\)"(?:\\.|[^"\\\n])*+\""""
 _APOSTROPHE = r"(?<=\S)’(?=\S)"
 _FENCED = re.compile(r"^[ \t>]*+(?:```|~~~)[\w -]*+\n(.*?)(?:^[ \t>]*+(?:```|~~~)|\Z)", re.M | re.S)
@@ -99,7 +99,7 @@ def _statements(lines: list[str], shell: Shell) -> Iterator[tuple[int, LineKind,
                 yield start, "sets", "\n".join(lines[start:end])
                 continue
         joined, end = _joined(lines, start)
-        if _FLAG.match(joined):
+        if PASTED_FLAG.match(joined):
             yield start, "flags", _mended(joined, shell)
         elif _names_engine(joined) or (_STARTS.match(joined) and not _SETS.match(joined)):
             yield start, "starts", _mended(_without_prose(joined), shell)
@@ -129,9 +129,9 @@ def _joined(lines: list[str], start: int) -> tuple[str, int]:
     for index in range(start, len(lines)):
         if not (line := lines[index]):
             continue
-        is_open = parts and (_FLAG.match(parts[-1]) or _names_engine(parts[-1] + " -m"))
+        is_open = parts and (PASTED_FLAG.match(parts[-1]) or _names_engine(parts[-1] + " -m"))
         is_output = parts and re.match(r"```|[\d.]{8,} [A-Z] |\w+: ", line)
-        if is_output or not (is_continued or (_FLAG.match(line) and is_open)):
+        if is_output or not (is_continued or (PASTED_FLAG.match(line) and is_open)):
             break
         is_continued, end = bool(_CONTINUED.search(line)), index + 1
         parts.append(_without_comment(line[:-1] if is_continued else line))

@@ -7,11 +7,10 @@ from dataclasses import replace
 from llamaplan.basics.text import last_name
 from llamaplan.dialects.tool_flags import MODEL_FLAGS
 from llamaplan.dialects.unified import PROGRAM, SUBCOMMANDS, UNIFIED
-from llamaplan.dialects.words import flag_name
+from llamaplan.dialects.words import PASTED_FLAG, flag_name
 from llamaplan.launchers.calls import Call, Container, unresolved_in
 from llamaplan.launchers.docker import docker_run
 
-_FLAG = re.compile("(--?|[–—])[A-Za-z]")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
 _WRAPPERS = ("numactl", "taskset", "nice", "chrt", "docker", "podman")
 _QUESTIONS = ("-h", "--help", "--version", "--list-devices")
@@ -70,7 +69,7 @@ def container_calls(
 
 def _is_engine_image(image: str, words: Sequence[str]) -> bool:
     is_llama = re.search(r"llama[._-]?(cpp|server)|ik[_-]llama", image, re.IGNORECASE)
-    starts_well = not words or _FLAG.match(words[0]) or unresolved_in(words[0])
+    starts_well = not words or PASTED_FLAG.match(words[0]) or unresolved_in(words[0])
     is_other = re.search("swap|python|light", image) or set(words) & set(_QUESTIONS)
     return bool((is_llama or _names_model(words)) and starts_well and not is_other)
 
@@ -97,12 +96,12 @@ def _program_span(words: Sequence[str], environment: Mapping[str, str]) -> tuple
             variables = _with_assignments(environment, words[:start]) if not following else {}
             is_configured = any(name.startswith("LLAMA_ARG_") for name in variables)
             is_value = start and words[start - 1] in ("--name", "-s", "-S", "--target")
-            if (_FLAG.match(following) or unresolved_in(following) or is_configured) and (
+            if (PASTED_FLAG.match(following) or unresolved_in(following) or is_configured) and (
                 not is_value
             ):
                 return start, end
     # A program that the text does not name, or an older name for it.
-    first_flag = next((i for i, word in enumerate(words) if _FLAG.match(word)), 0)
+    first_flag = next((i for i, word in enumerate(words) if PASTED_FLAG.match(word)), 0)
     name = _name(words[first_flag - 1]) if first_flag else ""
     is_other = any(_OTHER_SERVERS.search(_name(word)) for word in words[:first_flag])
     if first_flag and _names_model(words) and not is_other:
