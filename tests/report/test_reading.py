@@ -130,6 +130,9 @@ def test_the_usual_slips_in_flags_are_named():
     assert "Write --n-cpu-moe" in warnings_of(start + "99 --n-cpu-mo 26")["flag_misspelt"]
     ranged = warnings_of(start + r'99 -ot "blk\.[10-35]\.ffn_.*_exps=CPU"')["rule_has_range"]
     assert "blocks 0-3, 5," in ranged and "([12][0-9]|3[0-5])" in ranged
+    for meant in (r"^blk\.([0-46]|3[04-9])\.", r"blk\.[12][0-46]\."):
+        assert "rule_has_range" not in warnings_of(start + f"99 -ot '{meant}ffn_.*_exps=CPU'")
+    assert "rule_has_range" in warnings_of(start + r"99 -ot 'blk\.[0-35]\.ffn_.*_exps=CPU'")
     assert "layers_not_experts" in warnings_of(start + "10")
     assert "layers_not_experts" not in warnings_of(start + "99 --n-cpu-moe 26")
     assert "layers_not_experts" not in warnings_of(start + "20", "llama-3.3-70b:Q4_K_M")

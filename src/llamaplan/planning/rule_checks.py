@@ -48,9 +48,9 @@ def rule_warnings(layout: Layout) -> Iterator[CodedWarning]:
     effects = _effects(layout)
     for effect in effects:
         name, blocks = _name(layout, effect), _blocks(layout, effect)
-        if effect.rule and (span := re.search(r"\[(\d\d+-\d+|\d+-\d\d+)\]", effect.rule.pattern)):
+        if effect.rule and (span := _mistaken_range(effect.rule.pattern)):
             yield Warn.RULE_HAS_RANGE(
-                rule=name, blocks=block_ranges(blocks) or "none", pattern=_range_pattern(span[1])
+                rule=name, blocks=block_ranges(blocks) or "none", pattern=_range_pattern(span)
             )
         elif not effect.matched.any():
             yield Warn.RULE_MATCHES_NOTHING(rule=name)
@@ -75,6 +75,15 @@ def rule_warnings(layout: Layout) -> Iterator[CodedWarning]:
     if apart and (effects or is_grave):
         harm = "can collapse ik's generation speed" if is_grave else "stops their fusion"
         yield Warn.GATE_AND_UP_APART(blocks=block_ranges(apart), harm=harm)
+
+
+def _mistaken_range(pattern: str) -> str | None:
+    """`[10-35]` is one. `3[04-9]` lists last digits, and `^blk\\.[0-46]` is as plans write."""
+    for found in re.finditer(r"(?<![\d\]])\[(\d\d+-\d+|\d+-\d\d+)\]", pattern):
+        digits = found[1].replace("-", "")
+        if not (pattern.startswith("^") and list(digits) == sorted(set(digits))):
+            return found[1]
+    return None
 
 
 def _range_pattern(span: str) -> str:
