@@ -35,6 +35,7 @@ class Scenario:
     form: Callable | None = None  # of its time, if not the cost model's
     has_expert_cache: bool = False
     promised_s: float | None = None  # it is also tuned within this budget
+    seed_prefix: str = ""  # its truths are drawn from this and its name
 
     def pool(self):
         machine = describe_machine(cpu=self.cpu, ram=self.ram, gpus=self.gpus, cores=self.cores)
@@ -47,7 +48,7 @@ class Scenario:
         )
 
     def truth(self, pool, seed):
-        return draw_truth(pool, random.Random(f"{self.name}/{seed}"), self.form)
+        return draw_truth(pool, random.Random(f"{self.seed_prefix}{self.name}/{seed}"), self.form)
 
 
 # Single requests. The last five scenarios have the presets' whole conversations.
@@ -56,33 +57,36 @@ CHAT = Workload("chat", 32768, 1024, 512, (0, 2048))
 DOCUMENT = Workload("document", 32768, 16384, 512, (0, 12288))
 SCENARIOS = [
     Scenario(
-        "A: 480B on two 3090s",
+        "480B on two 3090s",
         "qwen3-coder-480b-a35b:IQ4_XS",
         "Threadripper PRO 5975WX",
         "256GB DDR4-3200 8ch",
         ("2x RTX 3090",),
         AGENT,
         promised_s=3600,
+        seed_prefix="A: ",
     ),
     Scenario(
-        "B: EPYC, no GPU",
+        "EPYC, no GPU",
         "qwen3-coder-30b-a3b:Q4_K_M",
         "EPYC 9554",
         "192GB DDR5-4800 12ch",
         ("none",),
         CHAT,
+        seed_prefix="B: ",
     ),
     Scenario(
-        "C: GLM-4.7 on ik",
+        "GLM-4.7 on ik",
         "glm-4.7:IQ3_KS",
         "Xeon w9-3495X",
         "512GB DDR5-6000 8ch",
         ("RTX PRO 6000",),
         Workload("agent", 65536, 4096, 384, (49152,)),
         "ik_llama.cpp",
+        seed_prefix="C: ",
     ),
     Scenario(
-        "D: Qwen3.6 on a 3090",
+        "Qwen3.6 on a 3090",
         "qwen3.6-35b-a3b:UD-Q6_K",
         "Threadripper PRO 3955WX",
         "100GB DDR4",
@@ -90,6 +94,7 @@ SCENARIOS = [
         Workload("agent", 65536, 4096, 384, (32768,)),
         cores=7,
         promised_s=600,
+        seed_prefix="D: ",
     ),
     Scenario(
         "8 GB laptop",

@@ -43,6 +43,22 @@ OPTIONS = [
     PARTS["ram"],
     *(w for g in PARTS["gpus"] for w in ("--gpu", g)),
 ]
+OWNERS = {
+    "this machine": (),
+    "an 8 GB laptop with 16 GB": (
+        "--gpu",
+        "RTX 4060 Laptop",
+        "--cpu",
+        "i7-13700H",
+        "--ram",
+        "16GB",
+    ),
+    "an RTX 5070 Ti with 64 GB": ("--gpu", "RTX 5070 Ti", "--ram", "64GB DDR5-6000"),
+    "two RTX 3090s with 256 GB": ("--gpu", "2x RTX 3090", "--cpu", "5975WX", "--ram", "256GB"),
+    "a Strix Halo with 128 GB": ("--cpu", "Strix Halo", "--ram", "128GB"),
+    "a Mac with 24 GB": ("--cpu", "M4 Pro", "--ram", "24GB"),
+    "four GPUs with 768 GB": OPTIONS,
+}
 CAP_BYTES = 300 * 10**6
 # The kernel's own peak for a child includes what its parent held when it forked.
 REPORTING_PEAK = (
@@ -169,6 +185,14 @@ def long_history():
         )
 
 
+def recommendations():
+    for name, parts in OWNERS.items():
+        runs = [whole_process("recommend", *parts) for _ in range(5)]
+        assert {status for _, _, status in runs} == {0}
+        taken_s, peak_mb = median(run[0] for run in runs), max(run[1] for run in runs)
+        print(f"| `recommend` for {name} | {taken_s:.2f} s, {peak_mb:.0f} MB |")
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LLAMAPLAN_HOME"] = scratch
@@ -180,6 +204,7 @@ def main():
         assert {status for _, _, status in runs} == {0}
         taken_s, peak_mb = median(run[0] for run in runs), max(run[1] for run in runs)
         print(f"| `plan` for Kimi-K2 on four GPUs | {taken_s:.2f} s, {peak_mb:.0f} MB |")
+        recommendations()
         machine = describe_machine(**PARTS)
         predict, numbers = predictor(load_model("kimi-k2:Q4_K_M"), machine), count()
         usual = median(seconds(predict) for _ in range(500))

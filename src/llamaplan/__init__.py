@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         Model,
         Placement,
         Prediction,
+        Recommendation,
         Settings,
         Sweep,
         Tuning,
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from llamaplan.workflows.models import add_model, models
     from llamaplan.workflows.plan import plan
     from llamaplan.workflows.predict import predict
+    from llamaplan.workflows.recommend import recommend
     from llamaplan.workflows.rehearse import rehearse
     from llamaplan.workflows.render_report import render_report
     from llamaplan.workflows.results import load_result, save_result
@@ -71,6 +73,7 @@ __all__ = [
     "Placement",
     "Prediction",
     "Proposing",
+    "Recommendation",
     "SearchOptions",
     "Settings",
     "Sweep",
@@ -97,6 +100,7 @@ __all__ = [
     "models",
     "plan",
     "predict",
+    "recommend",
     "rehearse",
     "render_report",
     "save_machine",

@@ -153,13 +153,13 @@ def test_the_gain_from_several_users_as_shipped_and_with_their_machine_held_out(
             assert gain == pytest.approx(reported[several] / reported[alone], rel=0.2), case.id
 
 
-def test_case_a_the_bandwidth_equation():
+def test_480b_the_bandwidth_equation():
     active_bytes = 32e9 * 4 / 8
     ceiling = bandwidth_ceiling_tps([(0.26 * active_bytes, 935), (0.74 * active_bytes, 614)])
     assert (round(1000 / ceiling, 1), round(ceiling)) == (23.7, 42)
 
 
-def test_case_a_faster_ram_beats_a_second_3090():
+def test_480b_faster_ram_beats_a_second_3090():
     def tg(gpus, ram):
         machine = machine_with(gpus, cpu="Threadripper PRO 5975WX", ram=ram)
         setup = Setup(model_named("qwen3-coder-480b-a35b:IQ4_XS"), machine, Build())
@@ -174,18 +174,18 @@ def test_case_a_faster_ram_beats_a_second_3090():
     assert twice_the_ram > second_gpu
 
 
-def test_case_b_a_fixed_cost_keeps_the_quants_close():
+def test_on_an_epyc_a_fixed_cost_keeps_the_quants_close():
     q4, q8 = (tps(held_out(f"epyc9554-{quant}"), "tg", 128) for quant in ("q4_k_m", "q8_0"))
     assert 1 < q4 / q8 < 1.3
 
 
-def test_case_c_speed_falls_with_depth():
+def test_glms_speed_falls_with_depth():
     timing = held_out("w9-3495x-glm47")
     assert 2.4 <= tps(timing, "tg", 2048) / tps(timing, "tg", 2048, 122880) <= 4.5
     assert 2 <= tps(timing, "pp", 8192) / tps(timing, "pp", 8192, 122880) <= 6
 
 
-def test_case_d_a_larger_micro_batch_wins_and_the_planner_finds_it():
+def test_qwen_on_a_3090_a_larger_micro_batch_wins_and_the_planner_finds_it():
     fitted, tuned = held_out("3090-qwen36-autofit"), held_out("3090-qwen36-tuned")
     assert 1.8 <= tps(tuned, "pp", 4096, 4096) / tps(fitted, "pp", 4096, 4096) <= 3
     assert tps(tuned, "tg", 64, 4096) == pytest.approx(tps(fitted, "tg", 64, 4096), rel=0.08)

@@ -13,7 +13,7 @@ from llamaplan.dialects import shell_line
 from llamaplan.model import synthetic_model, write_stand_in
 
 DESK = ("--cpu", "Ryzen 9 7950X", "--ram", "96GB DDR5-6000", "--gpu", "RTX 3090")
-CASE_C = ("--cpu", "Xeon w9-3495X", "--ram", "512GB DDR5-6000 8ch", "--gpu", "RTX PRO 6000")
+GLM_MACHINE = ("--cpu", "Xeon w9-3495X", "--ram", "512GB DDR5-6000 8ch", "--gpu", "RTX PRO 6000")
 
 
 def test_the_json_keys_that_are_promised(llamaplan):
@@ -92,8 +92,8 @@ def test_what_does_not_fit_is_still_predicted(llamaplan):
     assert (status, result["fits"]) == (0, False)
 
 
-def test_case_c_is_predicted_and_converts_with_the_same_tensors_on_each_device(llamaplan):
-    options = ("glm-4.7:IQ3_KS", "--command", (PASTES / "case-c.txt").read_text(), *CASE_C)
+def test_the_glm_post_is_predicted_and_converts_with_the_same_tensors_on_each_device(llamaplan):
+    options = ("glm-4.7:IQ3_KS", "--command", (PASTES / "glm-depths.txt").read_text(), *GLM_MACHINE)
     _, before = llamaplan("predict", *options)
     _, after = llamaplan("convert", *options, "--to", "llama.cpp")
     assert (before["fits"], before["engine"]["family"]) == (True, "ik_llama.cpp")

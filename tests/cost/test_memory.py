@@ -128,7 +128,7 @@ def test_our_fit_chooses_what_the_engines_does(room_mib, engine_folder, tmp_path
 
 
 @pytest.mark.parametrize("slots", ["-np 1", ""])
-def test_case_d_peaks_where_it_was_measured(slots):
+def test_qwen_peaks_where_it_was_measured(slots):
     flags = rf"-c 36864 {slots} -b 1024 -ub 512 -ngl 41 -fa on -ctk q8_0 -ctv q8_0"
     layout = layout_of(
         "qwen3.6-35b-a3b:UD-Q6_K", flags + r" -ot 'blk\.(1[2-9])\.ffn_.*_exps\.weight=CPU'", GPU

@@ -19,8 +19,8 @@ def settings_of(text, **options):
     return parse_flags(text.split(), **options).settings
 
 
-def test_case_c_is_read_as_pasted():
-    command = parse_command((PASTES / "case-c.txt").read_text())
+def test_the_glm_post_is_read_as_pasted():
+    command = parse_command((PASTES / "glm-depths.txt").read_text())
     s = command.flags.settings
     assert command.family == "ik_llama.cpp"
     assert command.flags.model.endswith("GLM-4.7-IQ3_KS-00001-of-00005.gguf")
@@ -31,7 +31,7 @@ def test_case_c_is_read_as_pasted():
 
 
 def test_a_bench_command_flattened_onto_one_line_keeps_its_tests_apart():
-    flags = parse_command((PASTES / "case-d.txt").read_text()).flags
+    flags = parse_command((PASTES / "qwen-commands.txt").read_text()).flags
     assert (flags.settings.fit, flags.settings.context, flags.settings.extra) == (True, 65536, ())
     assert dict(flags.tests) == {"-p": "4096", "-n": "64", "-r": "2", "-d": "4096,32768"}
 

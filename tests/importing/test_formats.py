@@ -114,8 +114,8 @@ def test_timings_that_would_mislead_are_left_out():
     assert probes(only(timing(1, "draft acceptance rate = 0.7"))) == [("pp", 500, 0)]
 
 
-def test_case_b_is_five_flattened_tables():
-    reading = read_results(paste("case-b.txt"))
+def test_the_epyc_post_is_five_flattened_tables():
+    reading = read_results(paste("epyc-quants.txt"))
     assert [s.model.quant for s in reading.series] == ["Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0", "BF16"]
     first = reading.series[0]
     assert speeds(first) == [43.44, 43.25, 42.74, 41.8, 39.54]
@@ -124,7 +124,7 @@ def test_case_b_is_five_flattened_tables():
     assert not reading.skipped
 
 
-@pytest.mark.parametrize("name", ["case-b.txt", "case-c.txt"])
+@pytest.mark.parametrize("name", ["epyc-quants.txt", "glm-depths.txt"])
 def test_a_whole_post_on_one_line(name):
     usual, flat = (read_results(text) for text in (paste(name), " ".join(paste(name).split())))
     assert [(s.points, s.settings, s.model, s.build) for s in flat.series] == [
@@ -132,8 +132,8 @@ def test_a_whole_post_on_one_line(name):
     ]
 
 
-def test_case_c_takes_its_flags_from_the_command():
-    series = only(paste("case-c.txt"))
+def test_the_glm_post_takes_its_flags_from_the_command():
+    series = only(paste("glm-depths.txt"))
     assert (len(series.points), speeds(series)[-2:]) == (32, [186.73, 5.67])
     assert (series.settings.cpu_moe_layers, series.settings.cache_type_k) == (65, "q8_0")
     assert (series.model.quant, series.build.family) == ("IQ3_KS", "ik_llama.cpp")
@@ -200,13 +200,15 @@ def test_the_users_flags_outrank_the_command_and_yield_to_the_table():
 
 
 def test_fitting_discards_the_echoed_placement():
-    command = paste("case-d.txt").split("\n")[0]
+    command = paste("qwen-commands.txt").split("\n")[0]
     settings = only(command + "\n| ngl | test | t/s |\n| 99 | tg64 @ d4096 | 97.4 |").settings
     assert (settings.fit, settings.gpu_layers, settings.context) == (True, None, 65536)
 
 
 def test_a_command_without_results_is_pointed_out():
-    assert "line 1 has no results" in read_results(paste("case-d.txt") + "\n" + TABLE).notes[0]
+    assert (
+        "line 1 has no results" in read_results(paste("qwen-commands.txt") + "\n" + TABLE).notes[0]
+    )
 
 
 def test_several_files_of_one_command_go_to_their_own_rows():

@@ -17,13 +17,13 @@ from llamaplan.store import Store
 from llamaplan.workflows.history import delete_measurements, export_measurements, list_measurements
 from llamaplan.workflows.import_results import import_results
 
-CASE_C = Path(__file__).parents[1] / "data" / "pastes" / "case-c.txt"
+GLM_DEPTHS = Path(__file__).parents[1] / "data" / "pastes" / "glm-depths.txt"
 XEON = describe_machine(cpu="Xeon w9-3495X", ram="512GB DDR5-6000 8ch", gpus=["RTX PRO 6000"])
 
 
 @pytest.fixture
 def sweep():
-    return import_results(CASE_C, model="glm-4.7", machine=XEON).added[0]
+    return import_results(GLM_DEPTHS, model="glm-4.7", machine=XEON).added[0]
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ from llamaplan.workflows.import_results import import_results
 from llamaplan.workflows.predict import predict
 
 PASTES = Path(__file__).parents[1] / "data" / "pastes"
-CASE_B = (PASTES / "case-b.txt").read_text(encoding="utf-8")
-CASE_C = (PASTES / "case-c.txt").read_text(encoding="utf-8")
-TABLES_B = CASE_B.strip().split("\n\n")
+EPYC_QUANTS = (PASTES / "epyc-quants.txt").read_text(encoding="utf-8")
+GLM_DEPTHS = (PASTES / "glm-depths.txt").read_text(encoding="utf-8")
+QUANT_TABLES = EPYC_QUANTS.strip().split("\n\n")
 CODER = "qwen3-coder-30b-a3b"
 EPYC = describe_machine(cpu="EPYC 9554", ram="192GB DDR5-4800 12ch", gpus=["none"])
 XEON = describe_machine(
@@ -27,12 +27,12 @@ XEON = describe_machine(
 )
 
 
-def case_c_rows(keep):
+def depth_rows(keep):
     def is_kept(line):
         cells = line.split("|")
         return len(cells) < 4 or not cells[3].strip().isdigit() or keep(int(cells[3]))
 
-    return "\n".join(filter(is_kept, CASE_C.split("\n")))
+    return "\n".join(filter(is_kept, GLM_DEPTHS.split("\n")))
 
 
 @pytest.fixture
@@ -45,10 +45,10 @@ def local(monkeypatch):
     return machine, build
 
 
-def test_two_quants_of_case_b_predict_the_other_three():
-    import_results(f"{TABLES_B[0]}\n{TABLES_B[4]}", model=CODER, machine=EPYC)
+def test_two_quants_on_an_epyc_predict_the_other_three():
+    import_results(f"{QUANT_TABLES[0]}\n{QUANT_TABLES[4]}", model=CODER, machine=EPYC)
     errors = {}
-    for series in read_results("\n".join(TABLES_B[1:4])).series:
+    for series in read_results("\n".join(QUANT_TABLES[1:4])).series:
         for point in series.points:
             prediction = predict(
                 f"{CODER}:{series.model.quant}",
@@ -63,14 +63,14 @@ def test_two_quants_of_case_b_predict_the_other_three():
     assert max(map(abs, errors.values())) <= 0.08, errors
 
 
-def test_three_depths_of_case_c_predict_the_other_thirteen():
+def test_three_depths_of_glm_predict_the_other_thirteen():
     known = (0, 32768, 122880)
-    import_results(case_c_rows(lambda depth: depth in known), model="glm-4.7", machine=XEON)
-    (others,) = read_results(case_c_rows(lambda depth: depth not in known)).series
+    import_results(depth_rows(lambda depth: depth in known), model="glm-4.7", machine=XEON)
+    (others,) = read_results(depth_rows(lambda depth: depth not in known)).series
     depths = tuple(dict.fromkeys(point.probe.depth for point in others.points))
     prediction = predict(
         "glm-4.7:IQ3_KS",
-        command=CASE_C.partition("\n\n")[0],
+        command=GLM_DEPTHS.partition("\n\n")[0],
         machine=XEON,
         workload=Workload(prompt_tokens=8192, output_tokens=2048, depths=depths),
     )
@@ -84,7 +84,7 @@ def test_three_depths_of_case_c_predict_the_other_thirteen():
 
 
 def test_each_table_gets_its_own_quant_and_the_defaults_of_its_day():
-    imported = import_results(CASE_B, model=f"{CODER}:Q8_0", machine=EPYC)
+    imported = import_results(EPYC_QUANTS, model=f"{CODER}:Q8_0", machine=EPYC)
     quants = [m.model.label.partition(":")[2] for m in imported.added]
     assert quants == ["Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0", "BF16"]
     assert "several quants" in imported.notes[0]
@@ -94,11 +94,11 @@ def test_each_table_gets_its_own_quant_and_the_defaults_of_its_day():
 
 
 def test_importing_again_adds_nothing(tmp_path):
-    first = import_results(CASE_C, model="glm-4.7", machine=XEON)
-    lines = CASE_C.strip().split("\n")
+    first = import_results(GLM_DEPTHS, model="glm-4.7", machine=XEON)
+    lines = GLM_DEPTHS.strip().split("\n")
     path = tmp_path / "reversed.txt"
     path.write_bytes("\r\n".join(lines[:-16] + lines[:-17:-1]).encode("utf-16"))
-    for source in (CASE_C, path, case_c_rows(lambda depth: depth < 9000)):
+    for source in (GLM_DEPTHS, path, depth_rows(lambda depth: depth < 9000)):
         again = import_results(source, model="glm-4.7", machine=XEON)
         assert not again.added
         assert [m.id for m in again.already_stored] == [first.added[0].id]
@@ -106,8 +106,8 @@ def test_importing_again_adds_nothing(tmp_path):
 
 
 def test_a_longer_table_adds_only_its_new_rows():
-    import_results(case_c_rows(lambda depth: depth < 9000), model="glm-4.7", machine=XEON)
-    longer = import_results(CASE_C, model="glm-4.7", machine=XEON)
+    import_results(depth_rows(lambda depth: depth < 9000), model="glm-4.7", machine=XEON)
+    longer = import_results(GLM_DEPTHS, model="glm-4.7", machine=XEON)
     assert [len(m.run.points) for m in longer.added + longer.already_stored] == [28, 4]
 
 
@@ -116,13 +116,13 @@ def test_a_longer_table_adds_only_its_new_rows():
     [("Q8_0", "Q4_K_M", "17.28 GiB"), ("Q4_K_M", "Q4_K_M", None)],
 )
 def test_a_quant_that_the_size_contradicts(named, stored, note):
-    imported = import_results(TABLES_B[0], model=f"{CODER}:{named}", machine=EPYC)
+    imported = import_results(QUANT_TABLES[0], model=f"{CODER}:{named}", machine=EPYC)
     assert imported.added[0].model.label == f"{CODER}:{stored}"
     assert [note in text for text in imported.notes] == [True] * bool(note)
 
 
 def test_a_file_that_the_catalogue_lacks_is_rebuilt_to_its_size():
-    text = TABLES_B[0].replace("Q4_K_M.gguf", "UD-Q4_K_XL.gguf").replace("17.28", "18.10")
+    text = QUANT_TABLES[0].replace("Q4_K_M.gguf", "UD-Q4_K_XL.gguf").replace("17.28", "18.10")
     (added,) = import_results(text, model=CODER, machine=EPYC).added
     assert added.model.size_bytes / 2**30 == pytest.approx(18.1, rel=0.01)
 
@@ -130,15 +130,15 @@ def test_a_file_that_the_catalogue_lacks_is_rebuilt_to_its_size():
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (CASE_B, {"machine": EPYC}, f"Add --model {CODER}"),
-        (CASE_B, {"model": CODER}, "64 threads. Describe its machine with --cpu"),
-        (CASE_B, {"model": "gpt-oss-120b", "machine": EPYC}, "30.5B parameters"),
-        (CASE_C, {"model": CODER, "machine": XEON}, "it is of glm-4.7"),
-        (CASE_C.partition("\n\n")[2], {"model": "glm-4.7", "machine": XEON}, "glm-4.7:QUANT"),
-        (CASE_C.partition("\n\n")[2], {"model": "glm-4.7:IQ3_KS", "machine": XEON}, "after --"),
-        (TABLES_B[0].replace("BLAS", "CUDA"), {"model": CODER, "machine": EPYC}, "--gpu"),
+        (EPYC_QUANTS, {"machine": EPYC}, f"Add --model {CODER}"),
+        (EPYC_QUANTS, {"model": CODER}, "64 threads. Describe its machine with --cpu"),
+        (EPYC_QUANTS, {"model": "gpt-oss-120b", "machine": EPYC}, "30.5B parameters"),
+        (GLM_DEPTHS, {"model": CODER, "machine": XEON}, "it is of glm-4.7"),
+        (GLM_DEPTHS.partition("\n\n")[2], {"model": "glm-4.7", "machine": XEON}, "glm-4.7:QUANT"),
+        (GLM_DEPTHS.partition("\n\n")[2], {"model": "glm-4.7:IQ3_KS", "machine": XEON}, "after --"),
+        (QUANT_TABLES[0].replace("BLAS", "CUDA"), {"model": CODER, "machine": EPYC}, "--gpu"),
         (PASTES / "new-bench.csv", {"model": CODER}, "0.00735B parameters"),
-        (PASTES / "case-d.txt", {"model": CODER}, "holds no results"),
+        (PASTES / "qwen-commands.txt", {"model": CODER}, "holds no results"),
         (PASTES / "absent.txt", {"model": CODER}, "Cannot read"),
     ],
     ids=range(10),
@@ -180,7 +180,7 @@ def test_the_installed_engine_counts_only_when_the_text_names_it(local):
 
 
 def test_a_build_without_gpu_support_used_no_gpu():
-    (added,) = import_results(TABLES_B[0], model=CODER, machine=XEON).added
+    (added,) = import_results(QUANT_TABLES[0], model=CODER, machine=XEON).added
     assert added.settings.devices == ()
 
 
@@ -238,7 +238,7 @@ def test_our_own_report_imports_with_no_options():
 
 def test_the_command_line(capsys, monkeypatch, tmp_path):
     path = tmp_path / "post.txt"
-    path.write_text(f"{CASE_B}\n| [red]x\x07 | y |\n", encoding="utf-8")
+    path.write_text(f"{EPYC_QUANTS}\n| [red]x\x07 | y |\n", encoding="utf-8")
     options = ["--model", CODER, "--cpu", "EPYC 9554", "--ram", "192GB DDR5-4800 12ch"]
     assert run(["import", str(path), *options, "--", "-ctk", "q8_0"]) == 0
     shown = capsys.readouterr().out

@@ -57,7 +57,9 @@ def test_every_sample_reads_the_same_however_it_is_saved(change):
 
 @pytest.mark.parametrize("sign", ["Â±", "┬▒", "?", "??", "+/-", "+-", "\ufffd", "卤", ""])
 def test_a_mangled_plus_minus(sign):
-    assert essence(PASTES["case-b.txt"].replace("±", sign)) == essence(PASTES["case-b.txt"])
+    assert essence(PASTES["epyc-quants.txt"].replace("±", sign)) == essence(
+        PASTES["epyc-quants.txt"]
+    )
 
 
 @pytest.mark.parametrize("case", [str.upper, str.lower])
@@ -75,7 +77,7 @@ def test_csv_through_a_spreadsheet(name):
 
 
 @pytest.mark.parametrize("separator", ["\t", ";", "    "])
-@pytest.mark.parametrize("name", ["new-bench.md", "case-c.txt"])
+@pytest.mark.parametrize("name", ["new-bench.md", "glm-depths.txt"])
 def test_a_table_copied_from_a_page(name, separator):
     lines = [
         decimal_commas(separator.join(map(str.strip, line.split("|")[1:-1])))

@@ -26,7 +26,7 @@ from llamaplan.model import synthetic_model
 from llamaplan.planning import Space, best_plan
 from llamaplan.workflows.support.plan_tasks import task_for
 
-CASE_A = machine_with("2x RTX 3090", cpu="Threadripper PRO 5975WX", ram="256GB DDR4-3200 8ch")
+THREADRIPPER = machine_with("2x RTX 3090", cpu="Threadripper PRO 5975WX", ram="256GB DDR4-3200 8ch")
 GPUS = ["RTX 3090", "RTX 3060", "RTX 4060 pcie 3.0 x4", "RX 7900 XTX", "RTX PRO 6000", "Tesla P40"]
 MODELS = ["qwen3-30b-a3b:Q8_0", "gpt-oss-120b:MXFP4", "glm-4.5-air:Q4_K_M", "gemma-3-27b:Q8_0"]
 MODELS += ["deepseek-v3:UD-Q2_K_XL", "qwen3.6-35b-a3b:Q4_K_M", "llama-3.3-70b:Q4_K_M"]
@@ -35,7 +35,7 @@ MODELS += ["deepseek-v3:UD-Q2_K_XL", "qwen3.6-35b-a3b:Q4_K_M", "llama-3.3-70b:Q4
 @pytest.mark.parametrize("quant", ["IQ4_XS", "UD-Q4_K_XL"])
 def test_the_480b_fits_two_3090s_and_256_gb(quant):
     result = plan(
-        f"qwen3-coder-480b-a35b:{quant}", machine=CASE_A, workload=Workload(context=32768)
+        f"qwen3-coder-480b-a35b:{quant}", machine=THREADRIPPER, workload=Workload(context=32768)
     )
     assert result.fits
     assert result.command[:3] == (
@@ -129,14 +129,14 @@ def test_small_cases_match_exhaustive_search(gpus):
     )
 
 
-def test_r7_the_best_connected_gpu_goes_first():
+def test_the_best_connected_gpu_goes_first():
     result = plan(
         "glm-4.5-air:Q8_0", machine=machine_with("RTX 3090 pcie 3.0 x4", "RTX 3090 pcie 4.0 x16")
     )
     assert result.settings.devices == ("CUDA1", "CUDA0")
 
 
-def test_r7_a_narrow_link_loses_to_a_strong_cpu():
+def test_a_narrow_link_loses_to_a_strong_cpu():
     machine = machine_with("RTX 3090 pcie 3.0 x1", cpu="EPYC 9554", ram="384GB")
     result = plan("glm-4.5-air:Q8_0", machine=machine, workload=Workload("chat"))
     assert "--no-op-offload" in result.command
@@ -192,9 +192,9 @@ def test_held_flags_stay():
 
 
 def test_an_ik_file_is_planned_for_ik_and_refused_for_mainline():
-    assert plan("glm-4.7:IQ3_KS", machine=CASE_A).build.is_ik
+    assert plan("glm-4.7:IQ3_KS", machine=THREADRIPPER).build.is_ik
     with pytest.raises(InputError, match=r"only ik_llama\.cpp reads.*iq3_ks"):
-        plan("glm-4.7:IQ3_KS", machine=CASE_A, engine="llama.cpp")
+        plan("glm-4.7:IQ3_KS", machine=THREADRIPPER, engine="llama.cpp")
 
 
 def test_a_remote_host_takes_layers_only_when_it_helps():

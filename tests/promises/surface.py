@@ -120,7 +120,7 @@ def printed(*words):
 
 def described_answers():
     """Of the commands that need no engine, in a home that starts empty."""
-    model, table = "qwen3-coder-30b-a3b:Q4_K_M", TESTS / "data" / "pastes" / "case-b.txt"
+    model, table = "qwen3-coder-30b-a3b:Q4_K_M", TESTS / "data" / "pastes" / "epyc-quants.txt"
     server = ("--cpu", "EPYC 9554", "--ram", "384GB DDR5-4800 12ch", "--gpu", "none")
     remote = ("--rpc", "10.0.0.2:50052 RTX 3090 10GbE")
     answers = {

@@ -17,7 +17,7 @@ PLAN = ("plan", "qwen3-coder-30b-a3b:Q4_K_M", *SERVER)
 @pytest.fixture
 def imported(llamaplan):
     """The ids of its runs, newest first."""
-    llamaplan("import", PASTES / "case-b.txt", "--model", "qwen3-coder-30b-a3b", *SERVER)
+    llamaplan("import", PASTES / "epyc-quants.txt", "--model", "qwen3-coder-30b-a3b", *SERVER)
     return [row["id"] for row in llamaplan("history")[1]["measurements"]]
 
 

@@ -11,8 +11,10 @@ from llamaplan.web import address_of, listen, server_for
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE_MS = 30_000
+PHONE = {"width": 390, "height": 740}
+PASTE = "Paste a command, a launcher or a log"
 # A 480B model on one RTX 3090, whose owner wonders about a second one.
-CASE_A = {
+THREADRIPPER = {
     "model": "qwen3-coder-480b-a35b",
     "quant": "IQ4_XS",
     "gpu": "RTX 3090",
@@ -47,10 +49,23 @@ def settle(page):
 
 
 def visit(page, address, question):
-    page.goto(f"{address}#{urlencode(question)}")
+    page.goto(f"{address}#{urlencode(question, doseq=True)}")
     settle(page)
 
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
     settle(page)
+
+
+def enter(page, label, text):
+    field = page.get_by_label(label, exact=True)
+    field.fill(text)
+    field.blur()
+    settle(page)
+
+
+def ratios(page, row_name):
+    heading = page.get_by_role("rowheader", name=row_name, exact=True)
+    cells = page.locator("#pins tr").filter(has=heading).locator(".ratio")
+    return [float(text.rstrip("×")) for text in cells.all_inner_texts()]

@@ -45,7 +45,7 @@ def api(address):
 
 
 @pytest.fixture
-def tuned(given):
+def tuned(given, request):
     """A stored tuning of the given machine, with one stored run that is a tenth slower."""
     model, machine = load_model("qwen3-30b-a3b:Q4_K_M"), load_machine(given / "rig.toml")
     winner = plan(model, machine=machine, engine="llama.cpp", workload=Workload(depths=(4096,)))
@@ -55,7 +55,7 @@ def tuned(given):
     Store().add_measurement(
         Measurement(winner.model, machine, winner.build, winner.settings, run, "tune"), model
     )
-    gain = Gain(1.5, 1.4, 1.6)
+    gain = Gain(1, 1, 1) if getattr(request, "param", "") == "kept" else Gain(1.5, 1.4, 1.6)
     tuning = Tuning(
         winner=winner,
         goal="request",

@@ -2,7 +2,7 @@ import json
 import shlex
 
 import pytest
-from web.browsing import CASE_A
+from web.browsing import THREADRIPPER
 
 from llamaplan.domain import Workload
 from llamaplan.machine import describe_machine
@@ -19,8 +19,10 @@ def ask(api, question):
 
 
 def test_an_answer_is_the_librarys_plan(api):
-    found = ask(api, CASE_A | {"ctx": "64k", "depth": 5000})["prediction"]
-    machine = describe_machine(cpu=CASE_A["cpu"], ram=CASE_A["ram"], gpus=[CASE_A["gpu"]])
+    found = ask(api, THREADRIPPER | {"ctx": "64k", "depth": 5000})["prediction"]
+    machine = describe_machine(
+        cpu=THREADRIPPER["cpu"], ram=THREADRIPPER["ram"], gpus=[THREADRIPPER["gpu"]]
+    )
     workload = Workload(context=65536, depths=(5000,))
     planned = plan("qwen3-coder-480b-a35b:IQ4_XS", machine=machine, workload=workload)
     assert json.loads(json.dumps(to_json(planned))).items() <= found.items()
@@ -36,11 +38,11 @@ def test_what_does_not_fit_says_what_would(api):
     assert (answer["fits"], answer["prediction"]) == (False, None)
     assert "GiB of RAM" in answer["problem"]
     changes = {row["label"]: row["change"] for row in answer["what_ifs"]}
-    assert ask(api, question | {"change": changes["Twice the RAM"]})["fits"]
+    assert ask(api, question | {"change": changes["96 GB of RAM"]})["fits"]
 
 
 @pytest.mark.parametrize(
-    "parts", [{"gpu": "none"}, {"cpu": "M3 Ultra"}, {"gpu": "2x RX 7900 XTX"}, {"machine": "this"}]
+    "parts", [{"gpu": "none"}, {"cpu": "EPYC 7532", "ram": "64GB 4ch"}, {"gpu": "2x RX 7900 XTX"}]
 )
 def test_each_what_if_is_another_machine(api, parts):
     question = {"model": "granite-3.1-1b-a400m"} | parts
@@ -53,6 +55,12 @@ def test_a_what_if_keeps_the_calibration(api, tuned):
     now, larger = (ask(api, ON_RIG | {"change": c})["prediction"] for c in ("", "ram=128GB"))
     assert larger["speed"][-1]["tg"]["tps"] == pytest.approx(now["speed"][-1]["tg"]["tps"])
     assert (larger["speed"][-1]["tg"]["evidence"], larger["measured"]) == ("calibrated", [])
+
+
+def test_a_typed_part_keeps_the_calibration_too(api, tuned):
+    typed, changed = (ask(api, ON_RIG | c) for c in ({"ram": "128GB"}, {"change": "ram=128GB"}))
+    assert typed["prediction"]["speed"] == changed["prediction"]["speed"]
+    assert typed["prediction"]["speed"][-1]["tg"]["evidence"] == "calibrated"
 
 
 def test_choices_quants_and_parts(api):
@@ -93,6 +101,8 @@ def test_a_commands_model_is_recognised_by_its_name(api, reference, suggested):
     ("fields", "cause"),
     [
         ({"ctx": "lots"}, "not a token count"),
+        ({"users": "many"}, "no count of users"),
+        ({"os": "beos"}, "beos"),
         ({"quant": "Q99"}, "has no quant"),
         ({"change": "faster"}, "not a change"),
         ({"command": "hello"}, "No llama-server"),

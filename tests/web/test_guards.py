@@ -91,6 +91,8 @@ def test_no_request_starts_reads_or_stores_anything(given, tmp_path, home, monke
         answers = [api.post("answer", json=small | fields) for fields in answered]
         refusals = [api.post("answer", json=small | fields) for fields in refused]
         refusals.append(api.get("quants", params={"model": str(tmp_path)}))
+        routes = ("paste", "diagnosis", "fits", "best-quant")
+        answers += [api.post(route, json=small | {"command": pasted}) for route in routes]
         answers += [api.get(route) for route in ("choices", "tunings", "parts?kind=cpu", address)]
 
     assert {response.status_code for response in answers} == {200}

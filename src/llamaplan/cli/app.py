@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
+from difflib import get_close_matches
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
@@ -18,6 +19,7 @@ _TAKE_FLAGS = ("--command", "--baseline", "--option", "--grid")  # as their valu
 # A command's module is imported only when it runs.
 _COMMANDS = {
     "Predict": (
+        "recommend",
         "plan",
         "predict",
         "doctor",
@@ -38,7 +40,7 @@ def build_app() -> App:
         name="llamaplan",
         help=(
             "Predict, plan, measure and tune llama.cpp for big mixture-of-experts models.\n\n"
-            "Start with: `llamaplan plan qwen3-30b-a3b:Q4_K_M`"
+            "Start with `llamaplan recommend`, and then `plan`, `tune` and `serve` a model."
         ),
         help_epilogue="Every command takes `--verbose`, which logs what it does to stderr.",
         default_parameter=Parameter(negative=()),
@@ -113,14 +115,20 @@ def _without_verbose(words: list[str]) -> tuple[list[str], bool]:
 
 
 def _dispatch(own: list[str], engine_flags: tuple[str, ...]) -> int:
+    app = build_app()
+    names = [name for name in app if not name.startswith("-")]
+    is_known = bool(own) and own[0] in names
+    if own and not is_known and not own[0].startswith("-"):
+        near = "".join(f" Did you mean {name}?" for name in get_close_matches(own[0], names, 1))
+        raise InputError(f"'{own[0][:40]}' is no command.{near} There are: {', '.join(names)}.")
+    if not is_known and "--version" not in own:
+        for name in names:  # the help has a command's summary only once it is imported
+            app[name]
     try:
-        command, bound, ignored = build_app().parse_args(
-            own, exit_on_error=False, print_error=False
-        )
+        command, bound, ignored = app.parse_args(own, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         error.verbose = False
         cause = " ".join(str(error).split()).rstrip(".")
-        is_known = own and any(own[0] in names for names in _COMMANDS.values())
         raise InputError(
             f"{cause}. See `llamaplan {own[0] + ' ' if is_known else ''}--help`; "
             "the engine's own flags go after --."

@@ -25,13 +25,15 @@ def compare(
     machine: options.MachineOptions = options.THIS_MACHINE,
     flags: options.EngineFlags = (),
 ) -> None:
-    """Compare models, quants and upgrades, each planned anew.
+    """Compare models, quants, machines and upgrades, each planned anew.
 
     For example:
 
         llamaplan compare glm-4.5-air --quants all
         llamaplan compare gpt-oss-120b --try "gpu=2x RTX 3090" --try ram=DDR5-6000
+        llamaplan compare gpt-oss-120b --machine this --machine studio.toml
     """
+    machines = machine.each_described(engine)
     with progress_on_stderr() as progress:
         result = compare_plans(
             models,
@@ -39,7 +41,8 @@ def compare(
             quants=options.listed(quants),
             changes=changes or (),
             workload=workload.stated(),
-            machine=machine.described(engine),
+            machine=None if machines else machine.described(engine),
+            machines=machines,
             engine=engine,
             goal=goal,
             progress=progress,

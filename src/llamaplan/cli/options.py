@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from llamaplan.basics.progress import Progress
-from llamaplan.domain import Goal, Machine, Speculate, Workload, WorkloadKind
+from llamaplan.domain import Goal, InputError, Machine, Speculate, Workload, WorkloadKind
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
 from llamaplan.machine import describe_machine, load_machine
 from llamaplan.machine.detection.other_systems import windows_shell
@@ -66,7 +66,8 @@ class MachineOptions:
         list[str] | None, Parameter(help='An RPC server: "10.0.0.2:50052 RTX 3090 10GbE".')
     ] = None
     machine: Annotated[
-        str | None, Parameter(help="A TOML file, a saved name, or this, to start from.")
+        list[str] | None,
+        Parameter(help="A TOML file, a saved name, or this, to start from. compare takes several."),
     ] = None
     os: Annotated[
         str | None, Parameter(help="Its system: linux, windows or macos. It sets what is free.")
@@ -82,14 +83,28 @@ class MachineOptions:
     def described(self, engine: EngineLike = None) -> Machine | None:
         """None is this machine as it is. Remote hosts alone are added to this one."""
         is_described = self.cpu or self.ram or self.gpu or self.cores is not None
-        start = self.machine or (None if is_described else "this")
+        start = self._start or (None if is_described else "this")
         if start == "this" and replace(self, machine=None) == MachineOptions():
             return None
         return self._from(start, engine)
 
+    def each_described(self, engine: EngineLike = None) -> dict[str, Machine]:
+        """By the name given, where there are several. The other options apply to all of them."""
+        names = self.machine or []
+        return {name: self._from(name, engine) for name in names} if names[1:] else {}
+
+    @property
+    def _start(self) -> str | None:
+        first, *others = self.machine or [""]
+        if others:
+            raise InputError(
+                "--machine is given twice. Give one; `llamaplan compare` takes several."
+            )
+        return first or None
+
     def to_run_on(self, engine: EngineLike, *, install: bool, progress: Progress) -> Machine | None:
         """A run is on this machine, which the options can only narrow or extend."""
-        if self.cpu or self.ram or self.machine not in (None, "this"):
+        if self.cpu or self.ram or self._start not in (None, "this"):
             refuse_described()
         if self == MachineOptions():
             return None

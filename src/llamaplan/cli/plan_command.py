@@ -4,9 +4,11 @@ from cyclopts import Parameter
 
 from llamaplan.cli import options
 from llamaplan.cli.output import print_result
+from llamaplan.domain import DoesNotFitError
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.report.terminal.prediction_view import prediction_view
 from llamaplan.workflows.plan import plan as find_plan
+from llamaplan.workflows.recommend import what_fits
 from llamaplan.workflows.results import kept
 
 
@@ -38,15 +40,19 @@ def plan(
         llamaplan plan glm-4.5-air:Q4_K_M --gpu "RTX 4090" --ram "96GB DDR5"
         llamaplan plan model.gguf --goal tg -- --jinja --port 8080
     """
-    result = find_plan(
-        model,
-        flags,
-        workload=workload.stated(),
-        machine=machine.described(engine),
-        engine=engine,
-        goal=goal,
-        lowest_kv=lowest_kv,
-        margin_mib=margin,
-        simple=simple,
-    )
+    described, work = machine.described(engine), workload.stated()
+    try:
+        result = find_plan(
+            model,
+            flags,
+            workload=work,
+            machine=described,
+            engine=engine,
+            goal=goal,
+            lowest_kv=lowest_kv,
+            margin_mib=margin,
+            simple=simple,
+        )
+    except DoesNotFitError as error:
+        raise DoesNotFitError(f"{error} {what_fits(described, engine, work)}") from None
     print_result(kept(result), prediction_view, as_json=as_json)

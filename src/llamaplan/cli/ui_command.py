@@ -21,7 +21,7 @@ def ui(
     ] = False,
     engine: options.EngineName = None,
 ) -> None:
-    """Open a local page for what-if questions. It works offline.
+    """Open a local page: what runs here, plans, upgrades and the doctor.
 
     It offers the catalogue, this machine and the saved ones, and what is named here. Examples:
 

@@ -45,6 +45,7 @@ from llamaplan.domain.prediction import (
     Speed,
     TimeShare,
 )
+from llamaplan.domain.recommendation import Choice, Quality, Recommendation, Role, Task
 from llamaplan.domain.results import (
     Comparison,
     ComparisonRow,

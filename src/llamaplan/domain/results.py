@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from llamaplan.domain.build import Build
 from llamaplan.domain.machine import Machine
 from llamaplan.domain.measurement import Outcome, Point
-from llamaplan.domain.prediction import ModelInfo, Prediction
+from llamaplan.domain.prediction import Evidence, ModelInfo, Prediction
 from llamaplan.domain.settings import Settings
 from llamaplan.domain.warnings import CodedWarning
 from llamaplan.domain.workload import Goal, Probe
@@ -69,6 +69,15 @@ class Tuning:
     def runs(self) -> int:
         return len(self.trials)
 
+    @property
+    def evidence(self) -> Evidence:
+        """Of its runs."""
+        return "rehearsed" if self.stand_in else "measured"
+
+    @property
+    def keeps_baseline(self) -> bool:
+        return all(row.tuned == row.baseline for row in self.rows)
+
 
 @dataclass(frozen=True, slots=True)
 class Series:
@@ -103,6 +112,8 @@ class ComparisonRow:
     plan: Prediction | None  # None when nothing fits
     problem: str = ""
     download_command: tuple[str, ...] = ()
+    machine: str = ""  # its name, where several are compared
+    hardware: str = ""  # what the machine is with the change, in words
 
 
 @dataclass(frozen=True, slots=True)

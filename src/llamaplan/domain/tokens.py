@@ -11,7 +11,7 @@ _GROUPED = r"\d{1,3}(?:[,_' ]\d{3})+"
 
 def parse_tokens(text: str | int) -> int:
     """`65536`, `65,536` or `64k`. As for contexts everywhere, k is 1024."""
-    typed = str(text).strip().lower()
+    typed = str(text).strip().lower().removesuffix("tokens").rstrip()
     if re.fullmatch(_GROUPED, typed):
         typed = re.sub(r"\D", "", typed)
     match = re.fullmatch(r"(\d{1,12})|(\d{1,12}(?:\.\d{1,6})?) ?([km])i?", typed)

@@ -379,6 +379,12 @@ class Warn(Enum):
     HOLDS_KEY = "The command holds a key ({flag}). Keep any file that has it private."
     ROUTER_FLAGS_LEFT_OUT = "Left out, since only the router's own command sets them: {flags}."
 
+    # Recommending
+    NOTHING_USABLE = (
+        "No model is predicted to reach a usable speed here ({tps:g} t/s, and prompts to match). A "
+        "smaller --ctx, or --task chat, asks less."
+    )
+
     # Calibration
     RUN_SET_ASIDE = "{run} is stored, but calibrates nothing: {cause}."
     RUN_FAR = (
@@ -428,6 +434,7 @@ _BESIDE_VERDICT = (
     Warn.OTHER_MODEL,
     Warn.NO_COMMAND,
     Warn.MACHINE_FROM_LOG,
+    Warn.NOTHING_USABLE,
 )
 
 

@@ -19,7 +19,7 @@ from llamaplan.dialects.passthrough import (
 from llamaplan.dialects.settings_table import BY_FLAG
 from llamaplan.dialects.signs import family_of_command, family_of_tool
 from llamaplan.dialects.tool_flags import CLI_ONLY_FLAGS, MODEL_FLAGS
-from llamaplan.dialects.words import is_flag
+from llamaplan.dialects.words import PASTED_FLAG, is_flag
 from llamaplan.domain import CodedWarning, Family, InputError, Warn
 from llamaplan.launchers.calls import Call, Origin, as_written, unresolved_in, without_unresolved
 from llamaplan.launchers.docker import host_path
@@ -59,7 +59,7 @@ def chosen_command(calls: Sequence[Call], family: Family | None, entry: str | No
             "No llama-server or llama-bench command with flags is in that text. "
             "Paste the whole command, or its flags alone."
         )
-    calls = list({(call.name, call.arguments): call for call in reversed(calls)}.values())[::-1]
+    calls = _distinct(calls)
     names = [call.name for call in calls]
     if entry is None and (len(calls) == 1 or not all(names) or len(set(names)) < len(names)):
         command = command_of(calls[0], family)
@@ -73,6 +73,19 @@ def chosen_command(calls: Sequence[Call], family: Family | None, entry: str | No
     listed = ", ".join(shown[:_MOST_NAMES_SHOWN]) + (", ..." if shown[_MOST_NAMES_SHOWN:] else "")
     cause = f"has {len(calls)} entries" if entry is None else f"has no entry '{entry[:60]}'"
     raise InputError(printable(f"The launcher {cause}. Choose one with --entry: {listed}."))
+
+
+def entry_names(calls: Sequence[Call]) -> list[str]:
+    """What `entry` takes for each."""
+    names = [call.name for call in _distinct(calls)]
+    return [
+        name if name and names.count(name) == 1 else str(number)
+        for number, name in enumerate(names, 1)
+    ]
+
+
+def _distinct(calls: Sequence[Call]) -> list[Call]:
+    return list({(call.name, call.arguments): call for call in reversed(calls)}.values())[::-1]
 
 
 def command_of(call: Call, family: Family | None = None) -> Command:
@@ -119,7 +132,7 @@ def _first_stray(arguments: Sequence[str]) -> int:
     room = 0
     for index, word in enumerate(arguments):
         flag = flag_name(word)
-        if re.match("(--?|[–—])[A-Za-z]", word):
+        if PASTED_FLAG.match(word):
             is_known = flag in BY_FLAG or flag in _SPEED_IS_SAME_FLAGS or is_switch(flag)
             room = 0 if "=" in word else 1 if is_known else _MOST_VALUES
         elif room == 0 or word == "#":

@@ -64,6 +64,22 @@ def summary(machine: Machine) -> str:
     return printable(", ".join(words))
 
 
+def summary_with_links(machine: Machine) -> str:
+    """To tell machines apart, which may differ in nothing else."""
+    links = " + ".join(
+        dict.fromkeys(gpu.link for gpu in machine.gpus if gpu.link and not gpu.unified)
+    )
+    return summary(machine) + (printable(f", on {links}") if links else "")
+
+
+def short_name(machine: Machine) -> str:
+    """`2x RTX 3090 with 256 GiB`: as an owner would call it."""
+    runs = groupby(gpu.name for gpu in machine.gpus if not gpu.shares_host_ram)
+    cards = " + ".join(_counted(len(list(run)), name) for name, run in runs)
+    chip = cards or _counted(machine.cpu.sockets, machine.cpu.name)
+    return printable(f"{chip} with {machine.ram.size_gib:.0f} GiB")
+
+
 def _counted(count: int, name: str) -> str:
     return f"{count}x {name}" if count > 1 else name
 

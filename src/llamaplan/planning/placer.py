@@ -59,9 +59,10 @@ class Placer:
             # Every GPU has a part of each tensor, so there are no layers to share out.
             layers = rules_for(self.empty.setup).place_layers(self.empty)
             return self.fill((0, *np.bincount(layers, minlength=self.host).tolist()))
-        split = min(self._starts(), key=cost_of)
-        if cost_of(split) == np.inf:
+        starts = [start for start in dict.fromkeys(self._starts()) if self.fill(start)]
+        if not starts:
             return None
+        split = min(starts, key=cost_of) if starts[1:] else starts[0]
         for step in (8, 4, 2, 1) if refine else ():
             while cost_of(
                 moved := min(self._moves(split, step), key=cost_of, default=split)

@@ -36,7 +36,7 @@ class Plan:
 
 def best_plan(space: Space) -> Plan:
     """A lookup table that the engine would load is left on the disk where its room is needed."""
-    lazy = _with_table_on_disk(space.task)
+    lazy = with_table_on_disk(space.task)
     try:
         found = _best_in(space)
     except DoesNotFitError:
@@ -50,7 +50,7 @@ def best_plan(space: Space) -> Plan:
     return other if is_faster else found
 
 
-def _with_table_on_disk(task: PlanTask) -> PlanTask | None:
+def with_table_on_disk(task: PlanTask) -> PlanTask | None:
     has_table = table_of(task.setup.model).lazy_bytes and task.setup.traits.has("lazy_tables")
     if not has_table or task.held.lazy_tables != "auto":
         return None
@@ -60,14 +60,16 @@ def _with_table_on_disk(task: PlanTask) -> PlanTask | None:
 def _best_in(space: Space) -> Plan:
     @cache
     def cost(genome: Genome) -> float:
-        layout = space.layout(genome)
+        layout = None if _has_nothing_to_stream(space, genome) else space.layout(genome)
         if layout is None:
             return inf
         hurdle = _hurdle(space, genome) * placement_hurdle(layout) * _idle_hurdle(layout)
         return space.cost(layout) * hurdle
 
     genome = (
-        min([space.usual, *_frugal(space)], key=cost) if cost(space.usual) == inf else space.usual
+        min([space.usual, *frugal_genomes(space)], key=cost)
+        if cost(space.usual) == inf
+        else space.usual
     )
     if cost(genome) == inf:
         raise DoesNotFitError(_shortfall(space.task))
@@ -88,6 +90,13 @@ def _best_in(space: Space) -> Plan:
     return Plan(space, genome, space.finished(layout))
 
 
+def _has_nothing_to_stream(space: Space, genome: Genome) -> bool:
+    """Then turning streaming off could gain nothing, and is not worth a placement."""
+    streaming = space.changed(genome, streaming=True)
+    layout = None if streaming == genome else space.layout(streaming)
+    return layout is not None and is_all_on_gpus(layout)
+
+
 def _without_remotes(space: Space, cost: Callable[[Genome], float]) -> list[Genome]:
     """Where the search would start on this host alone."""
     remote = {site.buffer for site in available_sites(space.task) if site.device.address}
@@ -95,7 +104,9 @@ def _without_remotes(space: Space, cost: Callable[[Genome], float]) -> list[Geno
     local = next((order for order in orders if not remote.intersection(order)), None)
     if not remote or local is None:
         return []
-    starts = (space.changed(genome, devices=local) for genome in (space.usual, *_frugal(space)))
+    starts = (
+        space.changed(genome, devices=local) for genome in (space.usual, *frugal_genomes(space))
+    )
     return [start for start in starts if cost(start) < inf][:1]
 
 
@@ -132,15 +143,15 @@ def _variations(space: Space, genome: Genome, names: tuple[str, ...]) -> Iterato
     )
 
 
-def _frugal(space: Space) -> Iterator[Genome]:
+def frugal_genomes(space: Space) -> Iterator[Genome]:
     """The settings that need the least memory, for each choice of devices."""
     lowest = space.changed(space.usual, attention=(True, space.task.cache_types[-1]), ubatch=128)
     return _variations(space, lowest, ("devices", "kv_offload", "streaming"))
 
 
 def anything_fits(task: PlanTask) -> bool:
-    space = Space(_with_table_on_disk(task) or task)
-    return any(space.layout(genome) for genome in _frugal(space))
+    space = Space(with_table_on_disk(task) or task)
+    return any(space.layout(genome) for genome in frugal_genomes(space))
 
 
 def largest_context(task: PlanTask, most: int) -> int | None:
@@ -168,7 +179,7 @@ def _shortfall(task: PlanTask) -> str:
     subject = f"{task.setup.model.label} does not fit at a context of {short_tokens(context)}"
     roomy = task.on(replace(machine, ram=replace(machine.ram, size_gib=2.0**20)))
     space = Space(roomy)
-    layouts = [layout for genome in _frugal(space) if (layout := space.layout(genome))]
+    layouts = [layout for genome in frugal_genomes(space) if (layout := space.layout(genome))]
     if not layouts:
         held = "placement" if task.holds_placement else "flags"
         return (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from llamaplan.cost import Layout, express, memory_of, resolve
+from llamaplan.cost import Layout, Setup, express, memory_of, resolve
 from llamaplan.cost.memory.server_caches import reserved_mib
 from llamaplan.cost.placement.places import is_all_on_gpus
 from llamaplan.cost.placement.placing import place
@@ -18,6 +18,11 @@ from llamaplan.planning.task import PlanTask
 
 Genome = tuple[int, ...]  # an index into each knob's values
 _ENGINE_BATCH = 2048
+# These have no effect on the time while the CPU has no work, so it is worked out once for all.
+_FOR_CPU_ALONE: dict[str, Any] = {
+    name: getattr(Settings(), name)
+    for name in ("threads", "batch_threads", "load_mode", "streaming", "pinned_host", "repack")
+}
 _MOST_PINNED_SHARE = 0.9  # of RAM: pinned pages cannot be dropped under pressure
 
 
@@ -27,6 +32,7 @@ class Space:
         self.knobs = knobs_for(task, searching=searching)
         self.usual: Genome = tuple(knob.usual for knob in self.knobs)
         self._placements: dict[tuple[Genome, bool], Placement | None] = {}
+        self._costs: dict[tuple[Setup, Settings, Placement], float] = {}
 
     def choices(self, genome: Genome) -> dict[str, Any]:
         return {k.name: k.values[index] for k, index in zip(self.knobs, genome, strict=True)}
@@ -41,7 +47,13 @@ class Space:
         )
 
     def cost(self, layout: Layout) -> float:
-        return self.task.predicted_cost(layout)
+        settings = layout.settings
+        if _leaves_cpu_idle(layout):
+            settings = replace(settings, **_FOR_CPU_ALONE)
+        key = layout.setup, settings, layout.placement
+        if key not in self._costs:
+            self._costs[key] = self.task.predicted_cost(layout)
+        return self._costs[key]
 
     def layout(self, genome: Genome, *, refine: bool = False) -> Layout | None:
         """Its settings lack the placement flags, which cost time to write: see `finished`."""
@@ -151,3 +163,15 @@ class Space:
 
 def _loaded_by(layout: Layout, mode: LoadMode) -> Layout:
     return replace(layout, settings=replace(layout.settings, load_mode=mode))
+
+
+def _leaves_cpu_idle(layout: Layout) -> bool:
+    sites, settings = layout.placement.sites, layout.settings
+    return (
+        bool(sites)
+        and settings.kv_offload
+        and not (layout.lacks_gpu_attention_kernel or settings.draft_model or layout.setup.draft)
+        and not any(site.device.address for site in sites)
+        and layout.placement.host not in layout.placement.layer_places
+        and is_all_on_gpus(layout)
+    )

@@ -188,6 +188,11 @@ class Store:
         with transaction(self.path, writing=False) as db:
             return int(db.execute("SELECT count(*) FROM measurements").fetchone()[0])
 
+    @property
+    def revision(self) -> tuple[Path, int]:
+        """It changes with every write, by any process."""
+        return self.path, self.path.stat().st_mtime_ns if self.path.exists() else 0
+
     def digest_of_measurements(self, machine: Machine, build: Build, limit: int) -> str | None:
         """Of all that `measurements` would read, without decoding it. None if there are none."""
         with transaction(self.path, writing=False) as db:

@@ -1,4 +1,4 @@
-"""The what-if page and its JSON API."""
+"""The page and its JSON API."""
 
 from llamaplan.web.app import create_app
 from llamaplan.web.inputs import PageInputs, read_inputs

@@ -3,66 +3,43 @@
 from dataclasses import replace
 
 from llamaplan.calibration.local import Predictor
-from llamaplan.cost import Layout, Setup, resolve
-from llamaplan.domain import DoesNotFitError, Measurement, Prediction, Request
-from llamaplan.machine import change_machine, summary
-from llamaplan.planning.draft_files import with_draft_file
+from llamaplan.cost import Layout, Setup
+from llamaplan.domain import Measurement, Prediction, Request
+from llamaplan.machine import summary
+from llamaplan.machine.upgrades import upgrades
 from llamaplan.report.json.page import drawn_json
 from llamaplan.report.json.results import Json
 from llamaplan.store import Store
 from llamaplan.web.inputs import PageInputs
-from llamaplan.web.pasted import explained, suggested_model
+from llamaplan.web.pasted import suggested_model
 from llamaplan.web.question import Question
-from llamaplan.web.what_ifs import what_ifs
-from llamaplan.workflows.plan import plan_for
-from llamaplan.workflows.support.given_flags import peek_command
+from llamaplan.web.solving import solved
 from llamaplan.workflows.support.predictions import prediction_of
-from llamaplan.workflows.support.predictors import (
-    MAX_CALIBRATION_RUNS,
-    predictor_for,
-    what_if_predictor,
-)
-from llamaplan.workflows.support.setups import on_changed_machine, setup_for_predicting
+from llamaplan.workflows.support.predictors import MAX_CALIBRATION_RUNS
 
 _CURVE_STEPS = 16
 
 
 def answer(inputs: PageInputs, question: Question) -> Json:
     """That nothing fits is an answer too: its `prediction` is null."""
-    model, machine = inputs.model(question.model, question.quant), inputs.machine(question)
-    workload = question.stated_workload()
-    pasted = peek_command(question.command) if question.command else None
-    build = inputs.build(question, model, pasted.family if pasted else None)
-    setup = setup_for_predicting(model, machine, build)
-    predictor = predictor_for(setup)
-    if question.change:
-        machine = change_machine(machine, question.change)
-        changed = on_changed_machine(setup, machine)
-        setup, predictor = changed, what_if_predictor(setup, changed)
-    reference = pasted.flags.model if pasted else None
-    subject = {
+    found = solved(inputs, question)
+    model, machine = found.setup.model, found.setup.machine
+    drawn = None
+    if found.prediction and found.layout:
+        curve = _curve(found.layout, found.prediction.request, found.predictor)
+        runs = _runs(found.setup, found.predictor)
+        drawn = drawn_json(found.prediction, found.layout.placement, curve, runs)
+    return {
         "model": model.label,
         "quant": model.quant,
         "machine": summary(machine),
-        "what_ifs": what_ifs(machine),
-        "suggested_model": suggested_model(inputs, reference, model) if reference else None,
+        "assumed": machine.notes,
+        "what_ifs": [upgrade._asdict() for upgrade in upgrades(machine)],
+        "suggested_model": found.paste and suggested_model(inputs, found.paste, model),
+        "fits": found.fits,
+        "problem": found.problem,
+        "prediction": drawn,
     }
-    try:
-        if pasted:
-            found = explained(setup, predictor, question.command, workload)
-        else:
-            found = plan_for(setup, predictor, (), workload, question.goal)
-    except DoesNotFitError as error:
-        return subject | {"fits": False, "problem": str(error), "prediction": None}
-    if found.build != setup.build:  # that of a far run with the pasted settings
-        setup = replace(setup, build=found.build)
-        predictor = predictor_for(setup)
-    drafting, _ = with_draft_file(setup, found.settings)
-    drafting = predictor.with_text(drafting, found.settings, workload)
-    layout = resolve(drafting, found.settings)
-    curve = _curve(layout, found.request, predictor)
-    drawn = drawn_json(found, layout.placement, curve, _runs(setup, predictor))
-    return subject | {"fits": found.fits, "problem": "", "prediction": drawn}
 
 
 def _curve(layout: Layout, request: Request, predictor: Predictor) -> Prediction:

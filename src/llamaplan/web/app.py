@@ -17,10 +17,15 @@ from llamaplan.model.catalogue.entries import all_entries
 from llamaplan.report.json.page import stored_tuning_json
 from llamaplan.report.json.results import Json
 from llamaplan.store import Store
+from llamaplan.web import overview
 from llamaplan.web.answer import answer
+from llamaplan.web.comparison import comparison
+from llamaplan.web.diagnosis import diagnosis
+from llamaplan.web.fits import fits
 from llamaplan.web.guard import guard
 from llamaplan.web.inputs import PageInputs
-from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
+from llamaplan.web.pasted import reading
+from llamaplan.web.question import MAX_NAME_CHARACTERS, OpenQuestion, Question, Questions
 from llamaplan.web.responses import error_response, json_response
 from llamaplan.workflows.support.plan_tasks import DEFAULT_CONTEXT
 
@@ -60,6 +65,30 @@ def create_app(inputs: PageInputs) -> FastAPI:
     def answered(question: Question) -> Response:
         return json_response(answer(inputs, question))
 
+    @app.post("/api/recommend")
+    def recommended(question: OpenQuestion) -> Response:
+        return json_response(overview.recommendation(inputs, question))
+
+    @app.post("/api/best-quant")
+    def best_quant(question: Question) -> Response:
+        return json_response(overview.best_quant(inputs, question))
+
+    @app.post("/api/fits")
+    def fitting(question: OpenQuestion) -> Response:
+        return json_response(fits(inputs, question))
+
+    @app.post("/api/comparison")
+    def compared(asked: Questions) -> Response:
+        return json_response(comparison(inputs, asked.questions))
+
+    @app.post("/api/paste")
+    def pasted(question: OpenQuestion) -> Response:
+        return json_response(reading(inputs, question))
+
+    @app.post("/api/diagnosis")
+    def diagnosed(question: Question) -> Response:
+        return json_response(diagnosis(inputs, question))
+
     @app.get("/api/tunings")
     def tunings() -> Response:
         stored = Store().results(Tuning, limit=MAX_TUNINGS)
@@ -75,6 +104,7 @@ def _choices(inputs: PageInputs) -> Json:
     model, quant = inputs.first_model
     return {
         "start": {"model": model, "quant": quant, "machine": inputs.first_machine},
+        "opens_on": "plan" if inputs.names_model else "machine",
         "given_models": list(inputs.files),
         "catalogue_models": sorted(entry.name for entry in all_entries()),
         "machines": [{"name": n, "summary": summary(m)} for n, m in inputs.machines.items()],

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from llamaplan.web.responses import error_response
 
-MAX_BODY_BYTES = 64 * 1024
+MAX_BODY_BYTES = 1024 * 1024
 # Any port, so that an SSH tunnel works: it is the name that a rebinding site cannot choose.
 _LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _HEADERS = {
@@ -41,7 +41,7 @@ def _refusal(request: Request) -> Response | None:
     if "transfer-encoding" in headers:
         return error_response(411, "input", "The body has no stated size. Send a Content-Length.")
     if int(headers.get("content-length", "0")) > MAX_BODY_BYTES:
-        message = f"The body is over {MAX_BODY_BYTES // 1024} KiB. Paste the command alone."
+        message = f"The body is over {MAX_BODY_BYTES // 1024} KiB. Paste less of the log."
         return error_response(413, "input", message)
     return None
 

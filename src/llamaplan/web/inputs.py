@@ -4,25 +4,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from llamaplan.dialects import named_build
 from llamaplan.dialects.signs import family_needed
 from llamaplan.domain import Build, CodedWarning, Family, InputError, Machine, Model, Warn
 from llamaplan.engine.architectures import has_architecture
-from llamaplan.machine import describe_machine, load_machine, saved_machines
+from llamaplan.machine import change_machine, describe_machine, load_machine, saved_machines
 from llamaplan.model import load_model
 from llamaplan.model.catalogue.entries import CatalogueEntry, all_entries
 from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
 from llamaplan.model.catalogue.names import find_entry
-from llamaplan.web.question import MAX_NAME_CHARACTERS, Question
+from llamaplan.web.question import MAX_NAME_CHARACTERS, OpenQuestion
 from llamaplan.workflows.support.arguments import EngineLike, given_build
 from llamaplan.workflows.support.setups import installed_build, this_machine
 
 THIS = "this"
+_DESCRIBING_FIELDS = ("cpu", "ram", "os", "shell", "disk", "ram_margin")
 _FIRST_MODEL = ("qwen3-30b-a3b", "Q4_K_M")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # identity is a key of the answers that are kept
 class PageInputs:
     files: Mapping[str, Model]  # the given models that are not the catalogue's
     machines: Mapping[str, Machine]
@@ -31,38 +33,41 @@ class PageInputs:
     chosen_build: Build | None = None  # --engine
     installed_build: Build | None = None
     warnings: tuple[CodedWarning, ...] = ()
+    names_model: bool = False  # one was given, so the page opens on its plan
 
     def model(self, name: str, quant: str) -> Model:
         if name in self.files:
             return self.files[name]
-        entry = _catalogue_entry(name)
+        entry = catalogue_entry(name)
         return load_from_catalogue(entry.name, quant or entry.default_quant)
 
     def quants(self, name: str) -> list[Model]:
         """Smallest first."""
         if name in self.files:
             return [self.files[name]]
-        return [self.model(name, quant) for quant in catalogue_quants(_catalogue_entry(name).name)]
+        return [self.model(name, quant) for quant in catalogue_quants(catalogue_entry(name).name)]
 
-    def machine(self, question: Question) -> Machine:
-        """Before its change."""
-        start = _start_of(question)
-        if start and start not in self.machines:
+    def machines_up_to(self, question: OpenQuestion) -> list[Machine]:
+        """The machine that it asks about, after those of which that is an upgrade."""
+        name = _start_of(question)
+        if name and name not in self.machines:
             raise InputError(
-                f"The page was not given a machine named '{start}'. Choose one of "
+                f"The page was not given a machine named '{name}'. Choose one of "
                 f"{', '.join(self.machines)}, or start it with `llamaplan ui --machine FILE`."
             )
-        machine = self.machines.get(start)
-        if machine is None or question.cpu or question.ram or question.gpu:
-            machine = describe_machine(
-                cpu=question.cpu or None,
-                ram=question.ram or None,
-                gpus=[question.gpu] if question.gpu else [],
-                base=machine,
-            )
-        return machine
+        start = self.machines.get(name)
+        stated: dict[str, Any] = {
+            field: getattr(question, field) or None for field in _DESCRIBING_FIELDS
+        }
+        steps = [start] if start and not question.cpu else []
+        if start is None or question.gpu or any(stated.values()):
+            gpus = [question.gpu] if question.gpu else []
+            steps.append(describe_machine(gpus=gpus, base=start, **stated))
+        return [*steps, change_machine(steps[-1], question.change)] if question.change else steps
 
-    def build(self, question: Question, model: Model, family: Family | None = None) -> Build | None:
+    def build(
+        self, question: OpenQuestion, model: Model | None = None, family: Family | None = None
+    ) -> Build | None:
         """None leaves the choice to the library. `family` is that of a pasted command."""
         if question.engine:
             if named := named_build(question.engine):
@@ -76,7 +81,7 @@ class PageInputs:
         # Upgrades of this machine keep its build, or their ratios would compare two engines.
         is_this = _start_of(question) == THIS and not question.cpu
         installed = self.installed_build if is_this else None
-        needed = family or family_needed(model)
+        needed = family or (model and family_needed(model))
         if installed and needed in (None, installed.family):
             return installed
         return named_build(family) if family else None
@@ -118,7 +123,14 @@ def read_inputs(
             machines[given[-1]] = machine
     first_model, first_machine = [*choices, _FIRST_MODEL][0], [*given, THIS][0]
     return PageInputs(
-        files, machines, first_model, first_machine, chosen, installed, tuple(warnings)
+        files,
+        machines,
+        first_model,
+        first_machine,
+        chosen,
+        installed,
+        tuple(warnings),
+        bool(models),
     )
 
 
@@ -129,12 +141,12 @@ def _read_architectures(build: Build, models: Iterable[Model]) -> None:
         has_architecture(build, name)
 
 
-def _start_of(question: Question) -> str:
+def _start_of(question: OpenQuestion) -> str:
     """As on the command line, parts alone take nothing from this machine."""
     return question.machine or ("" if question.cpu or question.ram or question.gpu else THIS)
 
 
-def _catalogue_entry(typed: str) -> CatalogueEntry:
+def catalogue_entry(typed: str) -> CatalogueEntry:
     try:
         return find_entry(typed)
     except InputError:

@@ -2,14 +2,16 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from llamaplan.domain import Goal, Workload, WorkloadKind
+from llamaplan.domain import Goal, InputError, Speculate, Task, Workload, WorkloadKind
 from llamaplan.domain.tokens import parse_tokens
 
 MAX_NAME_CHARACTERS = 300
+MAX_PASTE_CHARACTERS = 250_000
+MAX_COMPARED = 7
 
 
-class Question(BaseModel):
-    """Empty text is "not stated", so that a form can be sent as it is."""
+class OpenQuestion(BaseModel):
+    """It may leave the model open. Empty text is "not stated", so a form can be sent as it is."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -19,23 +21,51 @@ class Question(BaseModel):
         str_max_length=MAX_NAME_CHARACTERS,
     )
 
-    model: str
+    model: str = ""
     quant: str = ""
     machine: str = ""
     cpu: str = ""
     ram: str = ""
     gpu: str = ""
+    os: str = ""
+    shell: str = ""
+    disk: str = ""
+    ram_margin: str = ""
     change: str = ""
     engine: str = ""
     ctx: str = ""
+    users: str = ""
     workload: WorkloadKind = "agent"
     prompt: str = ""
     output: str = ""
     depth: str = ""
+    speculate: Speculate = "auto"
     goal: Goal = "request"
-    command: str = Field("", max_length=32_000)
+    task: Task | None = None
+    min_tg: str = ""
+    command: str = Field("", max_length=MAX_PASTE_CHARACTERS)
+    entry: str = ""
 
     def stated_workload(self) -> Workload:
         lengths = (self.ctx, self.prompt, self.output, self.depth)
         context, prompt, output, depth = (parse_tokens(n) if n else None for n in lengths)
-        return Workload(self.workload, context, prompt, output, () if depth is None else (depth,))
+        if self.users and not self.users.isdecimal():
+            raise InputError(f"'{self.users}' is no count of users. Give a whole number.")
+        depths, users = () if depth is None else (depth,), int(self.users or 1)
+        return Workload(self.workload, context, prompt, output, depths, users, self.speculate)
+
+    def stated_min_tg(self) -> float | None:
+        try:
+            return float(self.min_tg.removesuffix("t/s")) if self.min_tg else None
+        except ValueError:
+            raise InputError(f"'{self.min_tg}' is no speed. Give a number, such as 20.") from None
+
+
+class Question(OpenQuestion):
+    model: str = Field(...)
+
+
+class Questions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    questions: list[Question] = Field(min_length=1, max_length=MAX_COMPARED)

@@ -1,6 +1,7 @@
-"""Models, quants and upgrades side by side, each planned anew."""
+"""Models, quants, machines and upgrades side by side, each planned anew."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.progress import Progress, Update, silent
@@ -17,11 +18,13 @@ from llamaplan.domain import (
     Warn,
 )
 from llamaplan.machine import change_machine
+from llamaplan.machine.identity import summary_with_links
 from llamaplan.model import download_command, list_quants, with_quant
 from llamaplan.planning import plan_with_levers
 from llamaplan.planning.advice import machine_warnings
 from llamaplan.planning.findings import findings
 from llamaplan.workflows.plan import plan_prediction
+from llamaplan.workflows.recommend import what_fits
 from llamaplan.workflows.support.arguments import (
     EngineLike,
     ModelLike,
@@ -53,33 +56,53 @@ def compare(
     workload: WorkloadLike = None,
     goal: Goal = "request",
     progress: Progress = silent,
+    machines: Mapping[str, Machine] | None = None,
 ) -> Comparison:
     """A row for each model in each quant (or "all"), on the machine and on each change to it,
-    such as "gpu=2x RTX 3090" or "ram=DDR5-6000"."""
+    such as "gpu=2x RTX 3090" or "ram=DDR5-6000". `machines` compares several, by their names."""
+    if machines and machine:
+        raise InputError("Both `machine` and `machines` were given. Give one of them.")
     check_machine(machine)
-    changes = one_or_many(changes or ())
-    machine = machine or this_machine(engine)
-    machines = {"": machine} | {change: change_machine(machine, change) for change in changes}
-    names = in_quants(models, quants)
+    if machines and not isinstance(machines, Mapping):
+        raise InputError("`machines` maps a name to each Machine, as in {'old': a, 'new': b}.")
+    machines = machines or {"": machine or this_machine(engine)}
+    names, changes = in_quants(models, quants), one_or_many(changes or ())
+    variants = {name: _variants(each, changes) for name, each in machines.items()}
     rows = []
     for index, name in enumerate(names):
         progress(Update("Planning each row", index / len(names)))
         model = as_model(name)
-        try:
-            setup = setup_for_predicting(model, machine, engine)
-        except InputError as error:  # one engine cannot read every quant of a repo
-            if len(names) == 1 or not (model.ik_only_types or model.mainline_only_types):
-                raise
-            rows.append(ComparisonRow(ModelInfo.of(model), "", None, str(error)))
-            continue
-        rows += [
-            _row(setup, change, changed, flags, workload, goal)
-            for change, changed in machines.items()
-        ]
-    warnings = [warning for each in machines.values() for warning in machine_warnings(each)]
+        for machine_name, own in variants.items():
+            try:
+                setup = setup_for_predicting(model, own[""], engine)
+            except InputError as error:  # one engine cannot read every quant of a repo
+                if len(names) == 1 or not (model.ik_only_types or model.mainline_only_types):
+                    raise
+                found = [ComparisonRow(ModelInfo.of(model), "", None, str(error))]
+            else:
+                found = [_row(setup, *variant, flags, workload, goal) for variant in own.items()]
+            rows += [
+                replace(row, machine=machine_name, hardware=_hardware(own[row.change], own[""]))
+                for row in found
+            ]
+    all_machines = [each for own in variants.values() for each in own.values()]
+    warnings = [warning for each in all_machines for warning in machine_warnings(each)]
     warnings += [w for row in rows if row.plan for w in row.plan.warnings if w.code in _DOUBTS]
-    found = tuple(findings(rows, goal))
-    return Comparison(tuple(rows), goal, found, warnings=tuple(dict.fromkeys(warnings)))
+    said = list(findings(rows, goal))
+    if not machines.keys() - {""} and not any(row.plan for row in rows):
+        said.append(what_fits(machines[""], engine, workload))
+    return Comparison(tuple(rows), goal, tuple(said), warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _variants(machine: Machine, changes: Sequence[str]) -> dict[str, Machine]:
+    check_machine(machine)
+    return {"": machine} | {change: change_machine(machine, change) for change in changes}
+
+
+def _hardware(machine: Machine, unchanged: Machine) -> str:
+    """With what a change has taken for granted."""
+    notes = [note for note in machine.notes if note not in unchanged.notes]
+    return " ".join([f"{summary_with_links(machine)}.", *notes])
 
 
 def in_quants(models: ModelLike | Sequence[ModelLike], quants: Sequence[str]) -> list[ModelLike]:

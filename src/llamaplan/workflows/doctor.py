@@ -32,10 +32,12 @@ from llamaplan.workflows.support.arguments import (
     as_workload,
     check_machine,
 )
-from llamaplan.workflows.support.doctor_case import case_of
+from llamaplan.workflows.support.doctor_case import Examined, case_of
+from llamaplan.workflows.support.doctor_setup import setup_of
 from llamaplan.workflows.support.doctor_sources import DoctorInput, read_source
 from llamaplan.workflows.support.given_flags import own_model_words
 from llamaplan.workflows.support.predictions import prediction_of
+from llamaplan.workflows.support.predictors import predictor_for
 
 _STATED_TOKENS: dict[Test, int] = {"pp": 2048, "tg": 256}  # behind a speed that is only stated
 _MOST_TPS = 1e6
@@ -62,7 +64,13 @@ def doctor(
     workload = as_workload(workload)
     source = read_source([Path(f) for f in one_or_many(files)], command, url, entry, test=test)
     source = _with_stated(source, {"pp": seen_pp, "tg": seen_tg}, workload)
-    case, read, given, doubts = case_of(source, model, machine, engine, workload)
+    setup, doubts = setup_of(source, model, machine, engine)
+    found = diagnosis_of(source, case_of(source, setup, predictor_for(setup), workload))
+    return replace(found, warnings=(*doubts, *found.warnings))
+
+
+def diagnosis_of(source: DoctorInput, examined: Examined) -> Diagnosis:
+    case, read, given, doubts = examined
     found, call = examine(case), read.call if read.tool == "server" else None
     model_words = own_model_words(case.layout.setup, given)
     current = prediction_of(case.as_run, case.task.request, case.predictor, model_words)

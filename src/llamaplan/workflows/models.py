@@ -7,10 +7,8 @@ from pathlib import Path
 from llamaplan.basics.files import write_atomically
 from llamaplan.basics.text import printable
 from llamaplan.dialects.support import first_builds
-from llamaplan.domain import InputError, Tensor, Warn
+from llamaplan.domain import InputError, Warn
 from llamaplan.domain.catalogue import Catalogue, FirstBuild, ListedModel, PublishedQuant
-from llamaplan.model.architectures.blueprint import Blueprint
-from llamaplan.model.architectures.layers import is_listed
 from llamaplan.model.catalogue.entries import (
     CatalogueEntry,
     all_entries,
@@ -20,6 +18,7 @@ from llamaplan.model.catalogue.entries import (
 )
 from llamaplan.model.catalogue.mtp import mtp_blueprint
 from llamaplan.model.catalogue.names import find_entry, name_and_quant, name_key
+from llamaplan.model.catalogue.weights import weight_counts
 
 
 def models(text: str = "") -> Catalogue:
@@ -74,12 +73,12 @@ def _listed(entry: CatalogueEntry) -> ListedModel:
     plan = entry.plan
     metadata = (mtp_blueprint(plan) if entry.adds_mtp_block else plan).metadata
     firsts = first_builds(plan.architecture, metadata.values) or {}
-    parameters, active_parameters = _parameters(plan)
+    weights = weight_counts(entry)
     return ListedModel(
         name=entry.name,
         architecture=plan.architecture,
-        parameters=parameters,
-        active_parameters=active_parameters,
+        parameters=weights.total,
+        active_parameters=weights.active,
         context_length=metadata.count("context_length", limit=2**32),
         default_quant=entry.default_quant,
         quants=tuple(
@@ -91,18 +90,3 @@ def _listed(entry: CatalogueEntry) -> ListedModel:
         aliases=entry.aliases,
         path=entry.path,
     )
-
-
-def _parameters(plan: Blueprint) -> tuple[int, int]:
-    """All, and the active ones, as most makers count them."""
-    main_blocks = plan.metadata.main_blocks
-    share = plan.metadata.count("expert_used_count") / (plan.experts or 1)
-    total, active = 0, 0.0
-    for name, shape in plan.shapes.items():
-        tensor = Tensor(name, shape, "", 0)
-        is_main = (tensor.block or 0) < main_blocks
-        if is_main or is_listed(plan.architecture, "counted_with_mtp"):
-            total += tensor.elements
-        if is_main and (name == "token_embd.weight" or not tensor.is_lookup_table):
-            active += tensor.elements * (share if tensor.is_routed_expert else 1)
-    return total, round(active)

@@ -31,6 +31,11 @@ def _type_traits(type_name: str) -> tuple[bool, bool]:
     return bool(_CODEBOOK.fullmatch(type_name)), bool(_SIMPLE.fullmatch(type_name))
 
 
+def is_codebook(type_name: str) -> bool:
+    """Its weights are looked up, which a CPU does slowly."""
+    return _type_traits(type_name)[0]
+
+
 class CpuTime:
     def __init__(self, layout: Layout, rates: Rates, cpu: Cpu, ram: Ram, threads: int) -> None:
         self.layout, self.rates, self.threads = layout, rates, threads
@@ -87,11 +92,11 @@ class CpuTime:
         return slower_of(self.memory_byte_s / share, self.cores_byte_s)
 
     def _type_cost(self, type_name: str, test: Test) -> float:
-        is_codebook, is_simple = _type_traits(type_name)
+        is_looked_up, is_simple = _type_traits(type_name)
         cost = self.rates.get(type_factor_name(type_name, test), 1.0)
         if self.is_scalar:
             return cost * (_SCALAR_SLOWDOWN_SIMPLE if is_simple else _SCALAR_SLOWDOWN_OTHER)
-        if is_codebook and not (test == "pp" and self.traits.has("unpacks_codebooks_once")):
+        if is_looked_up and not (test == "pp" and self.traits.has("unpacks_codebooks_once")):
             return cost * self.rates["cpu_codebook"]
         return cost * (2 if type_name in FLOAT_TYPES and test == "pp" else 1)
 

@@ -132,6 +132,7 @@ def _possible_layouts(
     return _LAYOUTS if standard_name(quant) else _LAYOUTS[:1]
 
 
+@lru_cache(maxsize=256)
 def _quants(entry: CatalogueEntry) -> list[str]:
     published = [*entry.downloads, entry.default_quant, *(file.quant for file in entry.files)]
     made = [

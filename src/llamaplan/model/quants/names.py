@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from llamaplan.basics.text import printable
 from llamaplan.domain import InputError
@@ -90,6 +91,7 @@ def unknown_quant(typed: str, offered: list[str], owner: str) -> InputError:
     )
 
 
+@lru_cache(maxsize=1024)
 def _key(quant: str) -> str:
     return re.sub(r"[-_ ]", "", quant.upper())
 

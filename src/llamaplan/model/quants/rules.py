@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from llamaplan.model.architectures.blueprint import Blueprint
 from llamaplan.model.architectures.layers import is_listed
@@ -23,6 +24,7 @@ def matrices(plan: Blueprint) -> dict[str, Shape]:
     return {name: shape for name, shape in plan.shapes.items() if name not in plan.kept_types}
 
 
+@lru_cache(maxsize=2**14)
 def part_of(name: str) -> str:
     """`attn_q` of `blk.3.attn_q.weight`."""
     return name.split(".")[-2]
@@ -32,6 +34,7 @@ def block_of(name: str) -> int:
     return int(name.split(".")[1]) if name.startswith("blk.") else 0
 
 
+@lru_cache(maxsize=4096)
 def fitting_type(type_name: str, shape: Shape) -> str:
     """The type itself, or the quantizer's fallback where its blocks do not divide the rows."""
     kind = tensor_type(type_name)

@@ -2,7 +2,7 @@
 
 import csv
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 
 from llamaplan.basics.text import printable
@@ -64,6 +64,7 @@ def find_type(type_name: str) -> TensorType | None:
     return _types_by_name().get(type_name.lower())
 
 
+@lru_cache(maxsize=256)
 def tensor_type(type_name: str) -> TensorType:
     kind = find_type(type_name)
     if kind is None:
@@ -83,6 +84,7 @@ def bits_per_weight(type_name: str) -> float:
     return tensor_type(type_name).bits
 
 
+@lru_cache(maxsize=2**14)  # a model's quants have many tensors in common
 def sized_tensor(name: str, shape: Shape, type_name: str) -> Tensor:
     kind = tensor_type(type_name)
     return Tensor(name, shape, kind.name, kind.tensor_bytes(shape))

@@ -34,7 +34,7 @@ def weighed(plan: Plan) -> Plan:
         return decided(
             plan, plan, Lever(_NAME, False, f"{build.label} is not known to have one", off=off)
         )
-    tasks = {cache: task.holding(extra=task.held.extra + cache.flags) for cache in _caches(plan)}
+    tasks = with_caches(plan)
     layouts = {cache: placed_anew(plan, own) for cache, own in tasks.items()}
     best = min(layouts, key=lambda cache: cost_of(task, layouts[cache]), default=None)
     if best is None or (cached := layouts[best]) is None or not (hits := _hit_share(cached, plan)):
@@ -48,6 +48,11 @@ def weighed(plan: Plan) -> Plan:
         why = f"{offer if wins else f'no clear gain from {flags}'}: {why}"
     lever = Lever(_NAME, bool(found), why, flags, side_of(task, cached), off)
     return decided(plan, found or plan, lever)
+
+
+def with_caches(plan: Plan) -> dict[ExpertCache, PlanTask]:
+    task = plan.space.task
+    return {cache: task.holding(extra=task.held.extra + cache.flags) for cache in _caches(plan)}
 
 
 def _hit_share(layout: Layout, plan: Plan) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from llamaplan.cost import Layout, Setup
 from llamaplan.cost.acceptance import DraftedText
+from llamaplan.cost.placement.places import is_all_on_gpus
 from llamaplan.dialects.draft_spelling import drafting_flags, with_drafting, without_drafts
 from llamaplan.dialects.drafting import (
     KIND_WORDS,
@@ -70,6 +71,21 @@ def weighed(plan: Plan) -> Plan:
     flags = " ".join(drafting_flags(best.drafting, task.setup.traits))
     lever = Lever(_NAME, is_on, why, flags, side_of(task, layout), off)
     return decided(plan, found if found and is_on else plan, lever)
+
+
+def sketched(plan: Plan) -> Layout | None:
+    """With the likeliest drafts and no search, if they gain clearly."""
+    task = plan.space.task
+    if _obstacle(task):
+        return None
+    lengths = (3,) if is_all_on_gpus(plan.layout) else (1, 3)
+    trials = (
+        _tried(plan, setup, replace(drafting, tokens=tokens))
+        for setup, drafting in _drafters(task)
+        for tokens in (lengths if drafting.kind else (0,))
+    )
+    best = min(trials, key=lambda trial: trial.cost)
+    return best.layout if best.cost * _HURDLE < plan.space.cost(plan.layout) else None
 
 
 def _obstacle(task: PlanTask) -> str:

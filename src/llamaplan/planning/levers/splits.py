@@ -20,7 +20,7 @@ def weighed(plan: Plan) -> Plan:
     name, flags, off = f"{mode} split", f"-sm {mode}", side_of(task, plan.layout)
     if why := split_obstacle(plan):
         return decided(plan, plan, Lever(name, False, why, flags, off=off))
-    split_task = task.holding(split_mode=mode, flash_attention=True)
+    split_task = with_split(task)
     layout, found = placed_anew(plan, split_task), None
     if layout is None or cost_of(task, layout) < cost_of(task, plan.layout) * _HURDLE:
         found = planned(split_task)
@@ -33,6 +33,10 @@ def weighed(plan: Plan) -> Plan:
     why = f"the GPUs work on each token together: {why}" if is_on else f"no clear gain: {why}"
     lever = Lever(name, is_on, why, flags, side_of(task, layout), off)
     return decided(plan, found if found and is_on else plan, lever)
+
+
+def with_split(task: PlanTask) -> PlanTask:
+    return task.holding(split_mode=task.setup.traits.tensor_split_mode, flash_attention=True)
 
 
 def is_split_open(task: PlanTask) -> bool:

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
+from llamaplan.basics.text import counted
 from llamaplan.dialects import shell_line
 from llamaplan.domain import Comparison, ComparisonRow, Prediction, Rate
+from llamaplan.machine.identity import short_name
+from llamaplan.planning.findings import model_name
 from llamaplan.report.documents import sections
 from llamaplan.report.documents.blocks import (
     Block,
@@ -24,6 +27,7 @@ from llamaplan.report.documents.setup_facts import setup_facts
 from llamaplan.report.request_times import speed_unit, time_sentences
 from llamaplan.report.terminal.layout import speed
 
+_MOST_NAMED = 3  # in a title
 _EVIDENCE = {
     "predicted": "Speeds marked predicted: they come from the cost model alone.",
     "calibrated": "Speeds marked calibrated: they are predictions, corrected by other runs.",
@@ -75,7 +79,7 @@ def prediction_report(result: Prediction, files: ModelFiles) -> Document:
 
 def comparison_report(result: Comparison, files: ModelFiles) -> Document:
     named = [
-        (f"{number}: {row.model.label}" + (f", {row.change}" if row.change else ""), row)
+        (f"{number}: {', '.join(filter(None, (row.model.label, row.machine, row.change)))}", row)
         for number, row in enumerate(result.rows, 1)
     ]
     plans = [row.plan for row in result.rows if row.plan]
@@ -96,7 +100,28 @@ def comparison_report(result: Comparison, files: ModelFiles) -> Document:
             (text for plan in plans for text in plan.notes),
         ),
     )
-    return Document(f"Comparison of {len(result.rows)} setups", blocks)
+    return Document(_comparison_title(result), blocks)
+
+
+def _comparison_title(result: Comparison) -> str:
+    labels = list(dict.fromkeys(row.model.label for row in result.rows))
+    names = list(dict.fromkeys(model_name(row.model) for row in result.rows))
+    models = labels[0] if len(labels) == 1 else _some(names)
+    models = f"{len(labels)} quants of {models}" if labels[1:] and not names[1:] else models
+    machines = (row.plan.machine for row in result.rows if row.plan and not row.change)
+    parts = list(dict.fromkeys(map(short_name, machines)))
+    changes = len({row.change for row in result.rows} - {""})
+    return (
+        f"Comparison of {models}"
+        + (f" on {_some(parts)}" if parts else "")
+        + (f", with {counted(changes, 'change')}" if changes else "")
+    )
+
+
+def _some(names: list[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{', '.join(names[: _MOST_NAMED - 1])} and {len(names) - _MOST_NAMED + 1} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def _ranges(plans: list[Prediction]) -> str:

@@ -62,21 +62,29 @@ def _in_words(probe: Probe) -> str:
 def _verdict(result: Tuning) -> Iterator[Block]:
     if not result.rows:
         return
+    evidence, unit = result.evidence, speed_unit(result.winner.request.users)
+    # A baseline that was kept would only be compared with itself.
+    columns = 2 if result.keeps_baseline else None
     rows = tuple(
         (_in_words(row.probe), measured(row.baseline), measured(row.tuned), _gain(row.gain))
         for row in result.rows
     )
-    yield Table(("measured", "baseline", "winner", "gain (95% interval)"), rows)
-    unit = speed_unit(result.winner.request.users)
-    yield Paragraph(
-        f"{unit}, measured: the mean ± the standard deviation of "
-        f"{counted(result.rounds, 'interleaved repetition')}. The goal was "
-        f"{sections.GOALS[result.goal]}, and the measured gain on it is {_gain(result.gain)}."
+    headings = (evidence, "baseline", "winner", "gain (95% interval)")
+    yield Table(headings[:columns], tuple(row[:columns] for row in rows))
+    gain = (
+        "" if result.keeps_baseline else f", and the {evidence} gain on it is {_gain(result.gain)}"
     )
+    yield Paragraph(
+        f"{unit}, {evidence}{' on random weights' if result.stand_in else ''}: the mean ± the "
+        f"standard deviation of {counted(result.rounds, 'interleaved repetition')}. The goal was "
+        f"{sections.GOALS[result.goal]}{gain}."
+    )
+    if result.keeps_baseline:
+        return
     charts = tuple(
         Chart(
             "bars",
-            f"{_in_words(row.probe)} (measured)",
+            f"{_in_words(row.probe)} ({evidence})",
             (measured_mark("baseline", row.baseline), measured_mark("winner", row.tuned)),
         )
         for row in result.rows
@@ -124,12 +132,14 @@ def _search(result: Tuning) -> Iterator[Block]:
         "single search runs, so they are noisier than the figures above."
     )
     rows = tuple((t.label, speed(pp), speed(tg)) for t, pp, tg in timed if t.on_front)
-    yield Table(("settings", "prompt, measured", "generation, measured"), rows)
+    yield Table(("settings", f"prompt, {result.evidence}", f"generation, {result.evidence}"), rows)
     marks = tuple(
         Mark("on the front" if trial.on_front else "other runs", pp, tg, tg, tg)
         for trial, pp, tg in timed
     )
-    yield Charts((Chart("front", "Search runs (measured)", marks),), "Up and right is faster.")
+    yield Charts(
+        (Chart("front", f"Search runs ({result.evidence})", marks),), "Up and right is faster."
+    )
 
 
 def _not_measured(result: Tuning) -> Iterator[str]:

@@ -46,5 +46,6 @@ def stored_tuning_json(created: str, run: Tuning) -> Json:
     shell = run.winner.machine.command_shell
     return to_json(run) | {
         "created": created,
+        "keeps_baseline": run.keeps_baseline,
         "baseline_command_line": shell_line(run.baseline_command, (), shell),
     }

@@ -127,6 +127,7 @@ def _prediction(result: Prediction) -> Json:
 
 
 def _tuning(result: Tuning) -> Json:
+    rehearsed = {"evidence": result.evidence} if result.stand_in else {}
     return _prediction(result.winner) | {
         "id": result.id,
         "runs": result.runs,
@@ -137,8 +138,8 @@ def _tuning(result: Tuning) -> Json:
         "baseline": {"name": result.baseline_name, "command": result.baseline_command},
         "comparison": [
             {
-                "baseline": point_json(row.baseline),
-                "tuned": point_json(row.tuned),
+                "baseline": point_json(row.baseline) | rehearsed,
+                "tuned": point_json(row.tuned) | rehearsed,
                 "gain": asdict(row.gain),
             }
             for row in result.rows
@@ -191,6 +192,8 @@ def _comparison(result: Comparison) -> Json:
             {
                 "model": _model(row.model),
                 "change": row.change,
+                "machine": row.machine,
+                "hardware": row.hardware,
                 "fits": row.plan is not None,
                 "problem": row.problem,
                 "download_command": row.download_command,

@@ -5,7 +5,7 @@ from rich.console import Group, RenderableType
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
 from llamaplan.domain import Build, Comparison, ComparisonRow, Family, LeverSide
 from llamaplan.domain.warnings import beside_verdict
-from llamaplan.machine import summary
+from llamaplan.planning.findings import best_quant_row, model_name
 from llamaplan.planning.goals import goal_score
 from llamaplan.report.terminal.layout import (
     BLANK,
@@ -35,8 +35,6 @@ def comparison_view(result: Comparison) -> RenderableType:
             f"Speeds are {evidence}, for {request.prompt_tokens:,} tokens in and "
             f"{request.output_tokens:,} out, {short_tokens(request.depth)} deep{users}."
         ]
-        if result.rows[0].plan and not result.rows[0].change:
-            footnotes.append(summary(plans[0].machine))
         if any(row.model.type_source == "guessed" for row in result.rows):
             footnotes.append("* Tensor types are guessed.")
         footnotes += [
@@ -49,11 +47,21 @@ def comparison_view(result: Comparison) -> RenderableType:
         *([BLANK] if result.findings or beside_verdict(result.warnings)[0] else []),
         table((title, "GiB", "bits", "pp t/s", "tg t/s", last), rows),
         *(indented(line(text, "dim")) for text in footnotes),
+        _hardware(result),
         _levers(result, one_name),
         bullets("Did not fit", [row.problem for row in result.rows if row.problem][:1]),
         _download(result),
         other_warnings(result.warnings),
     )
+
+
+def _hardware(result: Comparison) -> RenderableType:
+    """What each machine and each change comes to."""
+    described = {(row.machine, row.change): row.hardware for row in result.rows if row.hardware}
+    if len(described) < 2:
+        return Group(*(indented(line(text, "dim")) for text in described.values()))
+    rows = [(", ".join(filter(None, key)) or "as it is", text) for key, text in described.items()]
+    return section("The machines", table(("", ""), rows, left=2))
 
 
 def _levers(result: Comparison, one_name: bool) -> RenderableType:
@@ -78,7 +86,8 @@ def _side(side: LeverSide | None) -> tuple[str, str]:
 
 
 def _name(row: ComparisonRow, one_name: bool) -> str:
-    return row.model.label.rpartition(":")[2] if one_name else row.model.label
+    name = row.model.label.rpartition(":")[2] if one_name else row.model.label
+    return f"{name} on {row.machine}" if row.machine else name
 
 
 def _unusual_family(row: ComparisonRow) -> Family | None:
@@ -104,7 +113,7 @@ def _cells(row: ComparisonRow, one_name: bool, last: str) -> tuple[str, ...]:
 
 
 def _download(result: Comparison) -> RenderableType:
-    """Of the largest that fits and of the best by the goal: the two that people choose between."""
+    """Of the largest that fits and of the best: the two that people choose between."""
     rows = [row for row in result.rows if row.plan and row.download_command]
     if not rows:
         return Group()
@@ -112,6 +121,8 @@ def _download(result: Comparison) -> RenderableType:
     best = max(
         rows, key=lambda row: (not row.change, goal_score(row.plan, result.goal) if row.plan else 0)
     )
+    if len({model_name(row.model) for row in rows}) == 1 and result.goal != "context":
+        best = best_quant_row([row for row in rows if not row.change]) or best
     commands = dict.fromkeys((best.download_command, largest.download_command))
     shell = best.plan.machine.command_shell if best.plan else "sh"
     return section("To download", *(command(words, shell=shell) for words in commands))

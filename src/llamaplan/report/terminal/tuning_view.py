@@ -52,7 +52,7 @@ def _verdict(result: Tuning) -> RenderableType:
         return section("Runs", indented(line(effort)))
     evidence = "rehearsed on a stand-in" if result.stand_in else "measured"
     # A baseline that was kept would only be compared with itself.
-    columns = 3 if all(row.tuned == row.baseline for row in result.rows) else None
+    columns = 3 if result.keeps_baseline else None
     heads = ("test", "depth", "baseline", "tuned", "ratio", "95% range")
     rounds = counted(result.rounds, "interleaved round")
     return section(

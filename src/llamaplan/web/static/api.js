@@ -1,6 +1,6 @@
 // The JSON API. A failure is a value, { error: { kind, message } }, and never an exception.
 
-const KEPT_ANSWERS = 100;
+const KEPT_ANSWERS = 400;
 const answers = new Map();
 
 async function call(path, options) {
@@ -14,17 +14,18 @@ async function call(path, options) {
 
 export const get = (route, parameters = {}) => call(`${route}?${new URLSearchParams(parameters)}`);
 
-/** Kept, so that a change costs one plan however many setups are pinned. */
-export function ask(question) {
-  const body = JSON.stringify(question, Object.keys(question).sort());
-  if (!answers.has(body)) {
+/** Kept, so that going back to a question costs nothing. */
+export function ask(route, question) {
+  const body = JSON.stringify(question);
+  const key = route + body;
+  if (!answers.has(key)) {
     if (answers.size >= KEPT_ANSWERS) answers.delete(answers.keys().next().value);
     const headers = { "Content-Type": "application/json" };
-    const answer = call("answer", { method: "POST", headers, body });
-    answers.set(body, answer);
-    answer.then(({ error }) => error && answers.delete(body));
+    const answer = call(route, { method: "POST", headers, body });
+    answers.set(key, answer);
+    answer.then(({ error }) => error && answers.delete(key));
   }
-  return answers.get(body);
+  return answers.get(key);
 }
 
 /** Each call of the result starts a turn, and gives a test of whether that is still the latest. */

@@ -2,7 +2,8 @@
 import { speedCard } from "./chart.js";
 import { html } from "./dom.js";
 import { figure } from "./format.js";
-import { card, commandBox, quiet, withCode } from "./pieces.js";
+import { sortedWarnings } from "./headline.js";
+import { card, commandBox, quiet, message } from "./pieces.js";
 import { mapCard, memoryCard } from "./placement.js";
 
 const LEAST_SHARE = 0.03;
@@ -40,25 +41,22 @@ function timeCard({ time_shares: shares, speed, bottleneck }) {
 }
 
 function commandCard(prediction) {
-  const { remote_commands: remotes, reasons, doubts, notes } = prediction;
-  const warnings = prediction.warnings.filter((text) => !doubts.includes(text));
+  const { remote_commands: remotes, reasons, notes } = prediction;
   const remote = ({ address }, index) => [
     html("h3", {}, `First, on ${address}`),
     commandBox(prediction.remote_command_lines[index], `Copy the command for ${address}`),
   ];
-  const reason = ({ flags, why }) => [html("dt", {}, html("code", {}, flags)), html("dd", {}, why)];
-  const remarks = (title, texts, kind) =>
-    texts.length > 0 && [
-      html("h3", { class: kind }, title),
-      html("ul", { class: "remarks" }, texts.map((text) => html("li", {}, withCode(text)))),
-    ];
+  const reason = ({ flags, why }) => [html("dt", {}, html("code", {}, flags)), html("dd", {}, message(why))];
+  const remarks = [...sortedWarnings(prediction).mild, ...notes];
   return card(
     { id: "launch", title: "Command" },
     remotes.map(remote),
     remotes.length > 0 && html("h3", {}, "Then, on this host"),
     commandBox(prediction.command_line),
     reasons.length > 0 && html("dl", { class: "reasons" }, reasons.map(reason)),
-    remarks("Warnings", warnings, "warning"),
-    remarks("Notes", notes),
+    remarks.length > 0 && [
+      html("h3", {}, "Notes"),
+      html("ul", { class: "remarks" }, remarks.map((text) => html("li", {}, message(text)))),
+    ],
   );
 }

@@ -1,31 +1,48 @@
 // The answer itself: whether it fits, and how fast it is.
 import { html } from "./dom.js";
 import { duration, figure, fileSize, gib, range, tokens } from "./format.js";
-import { badge, button, quiet } from "./pieces.js";
+import { badge, button, message, notice, quiet } from "./pieces.js";
+
+// These say how the answer was made. Every other warning may overturn it, and stands beside it.
+const MILD = ["default_quant", "borrowed_shapes", "guessed_types", "mtp_side_file", "draft_side_file"];
+
+export function sortedWarnings({ warnings, warning_codes: codes }) {
+  const isMild = (_, index) => MILD.includes(codes[index]);
+  return { mild: warnings.filter(isMild), serious: warnings.filter((...pair) => !isMild(...pair)) };
+}
 
 export function headline(answer, isPasted, onModel) {
   const { prediction, suggested_model: suggested } = answer;
   const problem = !answer.fits && (answer.problem || overflow(prediction));
+  const serious = prediction ? sortedWarnings(prediction).serious : [];
+  const tone = !answer.fits ? "bad" : serious.length > 0 ? "warning" : "good";
   return [
     html(
       "div",
       { class: "subject" },
-      html("strong", { id: "verdict", class: answer.fits ? "good" : "bad" }, verdict(answer)),
+      html("strong", { id: "verdict", class: tone }, verdict(answer)),
       html("h2", {}, answer.model),
       prediction && quiet(facts(prediction, isPasted)),
     ),
-    html("p", { class: "quiet" }, answer.machine),
-    prediction?.doubts.map((doubt) => html("p", { class: "notice doubt" }, doubt)),
+    machineLines(answer),
+    serious.map((text) => notice(text, "doubt")),
     suggested && suggestion(suggested, onModel),
-    problem && html("p", { class: "notice" }, problem, " ", badge("predicted")),
+    problem && html("p", { class: "notice" }, message(problem), " ", badge("predicted")),
+    answer.problem && html("p", { id: "instead", class: "actions" }),
     prediction && figures(prediction),
   ];
 }
 
+export const machineLines = ({ machine, assumed }) => [
+  html("p", { class: "quiet" }, machine),
+  assumed.length > 0 && html("p", { class: "quiet small" }, message(assumed.join(" "))),
+];
+
 export const verdict = (answer) => (answer.fits ? "Fits" : "Does not fit");
 
 function facts({ model, workload, engine }, isPasted) {
-  const context = `${tokens(workload.context)} context`;
+  const { context: all, users } = workload;
+  const context = `${users > 1 ? `${users} × ` : ""}${tokens(Math.floor(all / users))} context`;
   const source = isPasted ? "your command" : "planned";
   return [fileSize(model.size_bytes), context, engine.label, source].join(" · ");
 }
@@ -33,7 +50,7 @@ function facts({ model, workload, engine }, isPasted) {
 function suggestion(suggested, onModel) {
   const label = `Use ${suggested.model} ${suggested.quant}`;
   const use = button(label, () => onModel(suggested));
-  return html("p", { class: "notice" }, "The command names another model than this one. ", use);
+  return html("p", { class: "notice" }, "The paste names another model than this one. ", use);
 }
 
 function overflow({ memory }) {
@@ -53,7 +70,7 @@ function figures({ speed, workload, opening_s, first_token_s, turn_s, evidence, 
   return html(
     "dl",
     { class: fits ? "tiles" : "tiles supposed" },
-    rate("tg", "Generation", tg),
+    rate("tg", workload.users > 1 ? `Generation, each of ${workload.users}` : "Generation", tg),
     rate("pp", "Prompt", pp),
     opening_s
       ? tile("first-token", "Opening", duration(opening_s), opening, pp.evidence)

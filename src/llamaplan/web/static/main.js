@@ -1,83 +1,79 @@
-// The state, and the drawing of it. Every change goes through `update`.
-import { MAX_PINS, isSame, readAddress, tidy, writeAddress } from "./address.js";
+// The state. Every change goes through `update`, which has one of the two views draw it.
+import { MAX_PINS, allowSharing, isSame, isSameSetup, readAddress, tidy, without, writeAddress } from "./address.js";
 import { ask, get, turns } from "./api.js";
-import { details } from "./details.js";
 import { byId, fill } from "./dom.js";
-import { setUpForm, showHints, showQuants, showQuestion } from "./form.js";
-import { headline } from "./headline.js";
-import { button, withCode } from "./pieces.js";
-import { pinTable } from "./pins.js";
+import { draw, showError } from "./drawing.js";
+import { setUpForm, showEntries, showHints, showQuestion } from "./form.js";
+import { showLists } from "./lists.js";
+import { showMachine } from "./machine.js";
+import { showPlan } from "./plan.js";
 import { tuningList } from "./tunings.js";
 
 const turn = turns();
 let state;
-let drawnAnswer;
+let typedField; // all the typing in one field is one step back
 
-const isPinned = (question) => state.pins.some((pin) => isSame(pin.question, question));
+const isPinned = (question) => state.pins.some((pin) => isSameSetup(pin.question, question));
 
-async function update(changes) {
+async function update(changes, isStep = true) {
   state = { ...state, ...changes };
-  writeAddress(state);
+  writeAddress(state, isStep);
   showHints(state.question);
-  const isLatest = turn();
+  byId("pin").disabled = isPinned(state.question);
+  byId("pin-limit").hidden = true;
   byId("headline").setAttribute("aria-busy", "true");
-  const answer = await ask(state.question);
+  const isLatest = turn();
+  const paste = await readPastes(isLatest);
   if (!isLatest()) return;
-  keepingFocus(() => drawAnswer(answer, isLatest));
+  const { question, pins } = state;
+  const actions = { open, tryChange, unpin, isPinned };
+  if (paste?.error) await draw(isLatest, () => showError(paste.error));
+  else if (question.model) await showPlan(question, paste, pins, actions, isLatest);
+  else await showMachine(question, paste, actions, isLatest);
+  if (!isLatest()) return;
+  await showLists(question, isLatest);
+  if (isLatest()) byId("headline").setAttribute("aria-busy", "false");
+}
 
-  const columns = [];
-  for (const [pin, { question, label }] of state.pins.entries()) {
-    const isShown = isSame(question, state.question);
-    columns.push({ pin, question, label, isShown, answer: await ask(question) });
-    if (!isLatest()) return;
+/** A paste settles its entry, and the model if none is chosen. */
+async function readPastes(isLatest) {
+  const read = async (question) => {
+    const paste = await ask("paste", tidy({ command: question.command, entry: question.entry }));
+    if (!paste.error) allowSharing({ ...question, entry: paste.entry }, paste.shareable);
+    return paste;
+  };
+  await Promise.all(state.pins.filter((pin) => pin.question.command).map((pin) => read(pin.question)));
+  const paste = state.question.command ? await read(state.question) : null;
+  if (!isLatest()) return null;
+  if (paste && !paste.error) {
+    const named = !state.question.model && paste.model;
+    state.question = tidy({ ...state.question, ...named, entry: paste.entry });
+    if (named) showQuestion(state.question);
   }
-  if (columns.length > 0 && !answer.error && !isPinned(state.question)) columns.push({ answer });
-  const actions = { onOpen: open, onRemove: unpin };
-  keepingFocus(() => fill(byId("pins"), columns.length > 0 && pinTable(columns, actions)));
-  byId("headline").setAttribute("aria-busy", "false");
+  showEntries(paste);
+  writeAddress(state);
+  return paste;
 }
 
-function drawAnswer(answer, isLatest) {
-  const { question } = state;
-  showError(answer.error);
-  // The list comes after the answer, since sizing every quant takes longer than a plan.
-  showQuants(question.model, answer.quant ?? question.quant ?? "", isLatest);
-  byId("pin").disabled = Boolean(answer.error) || isPinned(question);
-  const offer = ({ label, change }, index) =>
-    button(label, () => tryChange(label, change), { id: `what-if-${index}` });
-  fill(byId("what-ifs"), answer.what_ifs?.map(offer));
-  if (answer.error || answer === drawnAnswer) return;
-  drawnAnswer = answer;
-  const onModel = (model) => open({ ...state.question, ...model });
-  fill(byId("headline"), headline(answer, Boolean(question.command), onModel));
-  fill(byId("details"), answer.prediction && details(answer.prediction));
-}
-
-/** The last good answer stays, greyed, so that the page does not jump during typing. */
-function showError(error) {
-  fill(byId("error"), error && withCode(error.message)).hidden = !error;
-  document.body.classList.toggle("outdated", Boolean(error));
-}
-
-/** Redrawing replaces buttons, which must not send a keyboard user back to the top. */
-function keepingFocus(draw) {
-  const focused = document.activeElement;
-  draw();
-  if (focused.isConnected && !focused.disabled) return;
-  const candidates = [byId(focused.id), byId("what-if-0"), byId("headline")];
-  candidates.find((node) => node && !node.disabled).focus({ preventScroll: true });
-}
-
-function open(question) {
+function open(question, isStep = true) {
+  const isOtherView = Boolean(question.model) !== Boolean(state.question.model);
+  typedField = null;
   showQuestion(question);
-  update({ question: tidy(question) });
+  update({ question: tidy(question) }, isStep);
+  if (isOtherView && isStep) scrollTo(0, 0);
+}
+
+function onQuestion(question, field) {
+  if (isSame(question, state.question)) return;
+  const isStep = !field || field !== typedField;
+  typedField = field;
+  update({ question }, isStep);
 }
 
 function pin(...added) {
   const pins = [...state.pins, ...added.filter(({ question }) => !isPinned(question))];
-  // The first is what the ratios are to, so the oldest of the others makes room.
-  pins.splice(1, Math.max(pins.length - MAX_PINS, 0));
-  update({ pins });
+  if (pins.length <= MAX_PINS) return update({ pins });
+  fill(byId("pin-limit"), `${MAX_PINS} setups can be pinned. Unpin one first.`).hidden = false;
 }
 
 const unpin = (index) => update({ pins: state.pins.toSpliced(index, 1) });
@@ -85,7 +81,7 @@ const unpin = (index) => update({ pins: state.pins.toSpliced(index, 1) });
 function tryChange(label, change) {
   const { question } = state;
   const changed = tidy({ ...question, change: [question.change, change].filter(Boolean).join("; ") });
-  const before = state.pins.find((pinned) => isSame(pinned.question, question))?.label;
+  const before = state.pins.find((pinned) => isSameSetup(pinned.question, question))?.label;
   pin({ question, label: "" }, { question: changed, label: before ? `${before} + ${label}` : label });
 }
 
@@ -96,7 +92,7 @@ function rememberRun(id, isOpen) {
 
 async function followAddress(start) {
   state = readAddress(start);
-  open(state.question);
+  open(state.question, false);
   const stored = await get("tunings");
   fill(byId("tuning-list"), tuningList(stored, state.run, rememberRun));
 }
@@ -104,9 +100,11 @@ async function followAddress(start) {
 const choices = await get("choices");
 showError(choices.error);
 if (!choices.error) {
-  setUpForm(choices, (question) => isSame(question, state.question) || update({ question }));
+  const start = choices.opens_on === "plan" ? choices.start : { machine: choices.start.machine };
+  setUpForm(choices, onQuestion);
   byId("pin").addEventListener("click", () => pin({ question: state.question, label: "" }));
   byId("skip").addEventListener("click", () => byId("headline").focus());
-  addEventListener("hashchange", () => followAddress(choices.start));
-  followAddress(choices.start);
+  byId("to-machine").addEventListener("click", () => open(without(state.question, "model", "quant", "command", "entry")));
+  addEventListener("popstate", () => followAddress(start));
+  followAddress(start);
 }

@@ -8,9 +8,24 @@ export const badge = (evidence, subject) =>
 
 export const quiet = (...text) => html("span", { class: "quiet" }, text);
 
-/** The library's messages put commands between backticks. */
-export const withCode = (text) =>
-  text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? html("code", {}, piece) : piece));
+// The library's messages name the command line's options, which are fields here.
+const FIELD_NAMES = {
+  ctx: "Context", users: "Users", speculate: "Drafts", task: "Rated for", "min-tg": "Least t/s",
+  gpu: "GPU", cpu: "CPU", ram: "RAM", machine: "Start from", os: "System", shell: "Shell",
+  disk: "Disk", "ram-margin": "RAM kept", engine: "Engine", entry: "Entry", command: "the paste",
+};
+const OPTION = new RegExp(`(?<![\\w-])--(${Object.keys(FIELD_NAMES).join("|")})(?![\\w-])`);
+
+const withFieldNames = (text) =>
+  text.split(OPTION).map((piece, index) => (index % 2 ? html("em", {}, FIELD_NAMES[piece]) : piece));
+
+/** A message of the library's. It puts commands between backticks. */
+export const message = (text) =>
+  text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? html("code", {}, piece) : withFieldNames(piece)));
+
+export const notice = (text, kind = "") => html("p", { class: `notice ${kind}` }, message(text));
+
+export const small = (...text) => html("span", { class: "quiet small" }, text);
 
 export const swatch = (colour) => html("i", { class: "swatch", style: { background: colour } });
 

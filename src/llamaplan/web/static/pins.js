@@ -1,68 +1,71 @@
-// Setups side by side, each as a ratio to the first.
+// Setups side by side: what differs, and each speed as a ratio to the first.
+import { isSameSetup } from "./address.js";
 import { html } from "./dom.js";
 import { duration, figure, range, ratio, tokens } from "./format.js";
 import { verdict } from "./headline.js";
-import { badge, button, quiet, table } from "./pieces.js";
+import { badge, button, message, notice, quiet, small, table } from "./pieces.js";
 
 const LEAST_DIFFERENCE = 0.03;
-const rateOf = (test) => (prediction) => prediction.speed.at(-1)[test];
-const evidenceOf = (prediction) => ["tg", "pp"].map((test) => rateOf(test)(prediction).evidence);
-// Each of these gets a row only where the setups differ in it.
-const FACTS = {
-  Model: (answer) => answer.model,
-  Machine: (answer) => answer.machine,
-  Engine: (answer) => answer.prediction?.engine.label,
-  Work: (answer) => answer.prediction && workWords(answer.prediction.workload),
-};
+const FACTS = ["Model", "Machine", "Engine", "Context", "Goal", "Drafts", "Work", "Flags"];
+const LONGEST_FACT = 80;
 
-function workWords({ context, prompt_tokens: prompt, output_tokens: output, depths }) {
-  const lengths = `${tokens(prompt)} in, ${tokens(output)} out, ${tokens(depths.at(-1))} deep`;
-  return `${tokens(context)} context, ${lengths}`;
-}
-
-/** A column is { label, question, answer, isShown }, and `pin` its index if it is pinned. */
-export function pinTable(columns, actions) {
-  const fitting = columns.map(({ answer }) => (answer.fits ? answer.prediction : null));
-  const baseline = fitting.find(Boolean);
-  const compared = (name, speedOf, cell) => [
+/** A setup is { question, label }, and `pin` its index if it is pinned. */
+export function pinTable(setups, { columns, work, winner, error }, shown, actions) {
+  if (error) return notice(error.message);
+  const baseline = columns.find(({ fits }) => fits);
+  const speedRow = (name, speedOf, cell) => [
     name,
-    ...fitting.map((found) => {
-      if (!found) return "–";
-      const [value, detail] = cell(found);
-      const change = found !== baseline && gain(speedOf(found) / speedOf(baseline));
+    ...columns.map((column) => {
+      if (!column.fits) return "–";
+      const [value, detail] = cell(column);
+      const change = work && column !== baseline && gain(speedOf(column) / speedOf(baseline));
       return [html("b", {}, value), change, " ", small(detail)];
     }),
   ];
-  const rateRow = (name, rate) =>
-    compared(name, (p) => rate(p).tps, (p) => [`${figure(rate(p).tps)} t/s`, range(rate(p))]);
-  const facts = Object.entries(FACTS)
-    .map(([name, factOf]) => [name, columns.map(({ answer }) => factOf(answer))])
-    .filter(([, values]) => new Set(values.filter(Boolean)).size > 1)
-    .map(([name, values]) => [name, ...distinctParts(values).map((parts) => parts.map(line))]);
+  const rateRow = (name, test) => speedRow(name, (c) => c[test].tps, (c) => [`${figure(c[test].tps)} t/s`, range(c[test])]);
+  const differences = FACTS.map((name) => [name, distinctParts(columns.map(({ facts }) => facts[name]))])
+    .filter(([, lists]) => lists.some((parts) => parts.length > 0));
   const rows = [
-    ...facts,
-    rateRow("Generation", rateOf("tg")),
-    rateRow("Prompt", rateOf("pp")),
-    compared("A turn", (p) => 1 / p.turn_s, (p) => [duration(p.turn_s).join(" ")]),
-    ["Verdict", ...columns.map(({ answer }) => outcome(answer))],
+    ...differences.map(([name, lists]) => [name, ...lists.map((parts) => (parts.length > 0 ? parts.map(line) : "–"))]),
+    rateRow("Generation", "tg"),
+    rateRow("Prompt", "pp"),
+    speedRow("A turn", (c) => 1 / c.turn_s, (c) => [duration(c.turn_s).join(" ")]),
+    ["Verdict", ...columns.map((column, index) => outcome(column, index === winner))],
   ];
-  const grounds = new Set(fitting.filter(Boolean).map((found) => evidenceOf(found).join()));
-  const caution = "These rest on unlike evidence, so part of a ratio may be the calibration's.";
-  const headings = columns.map((column) => heading(column, actions));
+  const pinned = columns.filter((_, index) => setups[index].pin !== undefined);
+  const headings = setups.map((setup, index) => heading(setup, telling(columns[index], pinned), shown, actions));
+  const drawn = table("Pinned setups", [small("Times as fast"), ...headings], rows);
+  if (winner !== null) for (const row of drawn.querySelectorAll("tr")) row.cells[winner + 1].classList.add("winner");
+  return [drawn, html("p", { class: "quiet small" }, remarks(columns, work, winner).filter(Boolean).join(" "))];
+}
+
+/** The facts that tell it from the other pins, the rarest first. */
+function telling(column, pinned) {
+  const factsOf = ({ facts }) => FACTS.flatMap((name) => (name !== "Flags" && facts[name]) || []);
+  const others = pinned.filter((other) => other !== column && other.fits && other.facts.Goal).map(factsOf);
+  const count = (fact) => others.filter((facts) => facts.includes(fact)).length;
+  return factsOf(column).filter((fact) => count(fact) < others.length).sort((a, b) => count(a) - count(b));
+}
+
+function remarks(columns, work, winner) {
+  const fitting = columns.filter(({ fits }) => fits);
+  if (fitting.length < 2) return [];
+  if (!work) return ["These state unlike work, so they have no ratios and no winner."];
+  const lengths = `${tokens(work.prompt_tokens)} tokens in and ${tokens(work.output_tokens)} out`;
+  const grounds = new Set(fitting.map(({ tg, pp }) => tg.evidence + pp.evidence));
   return [
-    table("Pinned setups", [small("Times as fast"), ...headings], rows),
-    grounds.size > 1 && html("p", { class: "quiet small" }, caution),
+    `All do the same work: ${lengths}, ${tokens(work.depths.at(-1))} deep.`,
+    winner === null && "The fastest two are within 3%, so none wins.",
+    grounds.size > 1 && "These rest on unlike evidence, so part of a ratio may be the calibration's.",
   ];
 }
 
-const small = (text) => html("span", { class: "quiet small" }, text);
-const line = (text) => html("div", {}, small(text));
+const line = (text) => html("div", {}, small(text.length > LONGEST_FACT ? `${text.slice(0, LONGEST_FACT)}…` : text));
 
-/** Of descriptions that are lists, only the items that not all of them share. */
-function distinctParts(texts) {
-  const lists = texts.map((text) => text?.split(", "));
+/** Only the items that not all of the lists share. A missing list takes no part. */
+function distinctParts(lists) {
   const isShared = (part) => lists.every((list) => !list || list.includes(part));
-  return lists.map((list) => list?.filter((part) => !isShared(part)) ?? ["–"]);
+  return lists.map((list) => list?.filter((part) => !isShared(part)) ?? []);
 }
 
 function gain(times) {
@@ -70,21 +73,23 @@ function gain(times) {
   return html("span", { class: `ratio ${kind}` }, ratio(times));
 }
 
-function outcome(answer) {
-  if (answer.error) return html("span", { class: "bad small" }, answer.error.message);
-  const words = html("span", { class: answer.fits ? "good" : "bad" }, verdict(answer));
-  const [tg, pp] = answer.fits ? evidenceOf(answer.prediction) : ["predicted", "predicted"];
-  return [words, " ", tg === pp ? badge(tg) : [badge(tg, "tg"), " ", badge(pp, "pp")]];
+function outcome(column, isWinner) {
+  if (column.error) return html("span", { class: "bad small" }, message(column.error));
+  const words = html("span", { class: column.fits ? "good" : "bad" }, verdict(column));
+  const [tg, pp] = [column.tg, column.pp].map((rate) => rate?.evidence ?? "predicted");
+  const evidence = tg === pp ? badge(tg) : [badge(tg, "tg"), " ", badge(pp, "pp")];
+  return [words, " ", isWinner && [html("span", { class: "badge good" }, "fastest"), " "], evidence];
 }
 
-function heading({ label, question, pin, isShown }, { onOpen, onRemove }) {
+function heading({ label, question, pin }, ownFacts, shown, { open, unpin }) {
   if (pin === undefined) return ["Shown now ", quiet("not pinned")];
-  const name = label || (question.command ? "Your command" : "Plan");
+  const name = label || (question.command ? "Your command" : ownFacts.slice(0, 2).join(", ") || "Plan");
   const title = `${String.fromCharCode("A".charCodeAt() + pin)} · ${name}`;
-  const open = { id: `open-${pin}`, class: "link", "aria-current": isShown && "true", title: "Show this setup" };
-  const remove = { id: `remove-${pin}`, class: "link quiet", "aria-label": `Unpin ${title}` };
+  const isShown = isSameSetup(question, shown);
+  const opener = { id: `open-${pin}`, class: "link", "aria-current": isShown && "true", title: "Show this setup" };
+  const remover = { id: `remove-${pin}`, class: "link quiet", "aria-label": `Unpin ${title}` };
   return html("span", { class: "spread" },
-    button(title, () => onOpen(question), open),
-    button("×", () => onRemove(pin), remove),
+    button(title, () => open(question), opener),
+    button("×", () => unpin(pin), remover),
   );
 }

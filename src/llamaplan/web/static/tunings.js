@@ -1,7 +1,7 @@
 // Past tuning runs, as the store holds them.
 import { html } from "./dom.js";
 import { duration, figure, ratio, tokens } from "./format.js";
-import { badge, commandBox, quiet, table } from "./pieces.js";
+import { badge, commandBox, notice, quiet, table } from "./pieces.js";
 
 export function tuningList({ tunings, error }, openId, onOpen) {
   if (error) return html("p", { class: "bad" }, error.message);
@@ -21,7 +21,7 @@ function summary(run) {
   const when = new Date(run.created).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const isReal = run.gain.low > 1;
   const gain = html("span", { class: isReal ? "good" : "quiet" }, isReal ? gainWords(run.gain) : "no gain");
-  const evidence = run.comparison.length > 0 ? "measured" : run.evidence;
+  const evidence = run.comparison[0]?.tuned.evidence ?? run.evidence;
   return html("summary", {}, html("b", {}, run.model.label), gain, badge(evidence), quiet(`${when} · ${run.id}`));
 }
 
@@ -40,6 +40,10 @@ function body(run) {
     figure(tuned.tps),
     gainWords(gain),
   ]);
+  // A baseline that was kept would only be compared with itself.
+  const isKept = run.command_line === run.baseline_command_line;
+  const columns = run.keeps_baseline ? 2 : undefined;
+  const headings = [`${run.stand_in ? "Rehearsed" : "Measured"}, t/s`, "Baseline", "Tuned", "Gain (95% range)"];
   const trials = run.trials.map((trial) => [
     html("code", {}, trial.label),
     ...[trial.pp_tps, trial.tg_tps].map((tps) => (tps === null ? "–" : figure(tps))),
@@ -50,11 +54,14 @@ function body(run) {
     { class: "run" },
     html("p", {}, run.verdict),
     html("p", { class: "quiet small" }, facts.filter(Boolean).join(" · ")),
-    table("Baseline and winner", ["Measured, t/s", "Baseline", "Tuned", "Gain (95% range)"], rows),
-    html("h3", {}, "Tuned"),
+    run.warnings.map((text) => notice(text)),
+    rows.length > 0 && table("Baseline and winner", headings.slice(0, columns), rows.map((row) => row.slice(0, columns))),
+    html("h3", {}, isKept ? `The baseline, kept: ${run.baseline.name}` : "Tuned"),
     commandBox(run.command_line, "Copy the tuned command"),
-    html("h3", {}, `Baseline: ${run.baseline.name}`),
-    commandBox(run.baseline_command_line, "Copy the baseline's command"),
+    !isKept && [
+      html("h3", {}, `Baseline: ${run.baseline.name}`),
+      commandBox(run.baseline_command_line, "Copy the baseline's command"),
+    ],
     table("Runs of the search", ["The search, in order", "pp", "tg", "Outcome"], trials),
   );
 }

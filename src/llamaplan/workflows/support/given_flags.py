@@ -1,7 +1,7 @@
 """The flags or the pasted command that a user gives."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,6 +28,9 @@ class GivenFlags:
     is_bench: bool = False  # they are those of a pasted llama-bench or sweep-bench
 
 
+Companions = Callable[[Setup, GivenFlags], tuple[Setup, GivenFlags]]
+
+
 def read_flags(flags: FlagsLike, build: Build) -> GivenFlags:
     words = split_words(flags) if isinstance(flags, str) else list(map(str, flags))
     if words and not words[0].startswith(("-", "–", "—")):
@@ -46,9 +49,8 @@ def peek_command(text: str, entry: str | None = None) -> Command:
 def origin_on(machine: Machine | None) -> Origin:
     if machine is None:  # until it is known, any count of CPUs serves
         return Origin(home=str(Path.home()), cpus=2)
-    cpu = machine.cpu
-    cpus = cpu.performance_cores * cpu.threads_per_core + cpu.efficiency_cores
-    return Origin(home=str(Path.home()) if machine.is_local else None, cpus=cpus)
+    home = str(Path.home()) if machine.is_local else None
+    return Origin(home=home, cpus=machine.cpu.hardware_threads)
 
 
 def read_command(text: str, setup: Setup, entry: str | None = None) -> GivenFlags:

@@ -132,6 +132,11 @@ def _wider_margins_mib(setup: Setup, held: Settings) -> dict[str, float]:
     }
 
 
+def usual_context(workload: Workload) -> int:
+    """Of one user who states none, with room for the lengths that they do state."""
+    return max(DEFAULT_CONTEXT, 1 << (workload.stated_cells * 5 // 4).bit_length())
+
+
 def _context(setup: Setup, held: Settings, workload: Workload, goal: Goal) -> int:
     """Of all slots together."""
     trained = setup.model.context_length
@@ -149,8 +154,7 @@ def _context(setup: Setup, held: Settings, workload: Workload, goal: Goal) -> in
             f"The prompt, output and depth together need more than {where} of "
             f"{short_tokens(room)} tokens. Raise --ctx, or lower them."
         )
-    roomy = 1 << (workload.stated_cells * 5 // 4).bit_length()
-    usual = trained if goal == "context" else min(max(DEFAULT_CONTEXT, roomy), trained)
+    usual = trained if goal == "context" else min(usual_context(workload), trained)
     if (context := stated or usual * shares) > MAX_TOKENS:
         raise InputError(
             f"{shares} users need a context of {context:,} tokens, over the limit of "
