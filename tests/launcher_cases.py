@@ -257,6 +257,11 @@ WARNED = {
 }
 
 REFUSED = {
+    "space after the first caret": (
+        "@echo off\nllama-server ^ \n  -c 4096",
+        "Line 3 starts with -c",
+    ),
+    "keys in capitals": ("[a]\nNGL = 99\n", "NGL only in lower case"),
     "unset value": ("llama-server -c $CTX", r"-c needs \$CTX"),
     "unset in cmd": ("llama-server.exe -c %CTX%", "-c needs %CTX%"),
     "unset in PowerShell": ("$a = 1\n.\\llama-server.exe -c $cfg.Ctx", r"-c needs \$cfg.Ctx"),

@@ -37,15 +37,8 @@ def examples(page):
 
 def needs_the_readers_own(words):
     text = " ".join(words)
-    return (
-        bool(
-            re.search(
-                r"\.gguf(?! -)|^\w+ \w+\.gguf|^import - |\$\(|~/|\.(md|txt|log)\b|[0-9a-f]{8}|studio",
-                text,
-            )
-        )
-        and "tests/" not in text
-    )
+    files = r"\.gguf(?! -)|^\w+ \w+\.gguf|^import - |\$\(|~/|\.(md|txt|log)\b|studio\.toml"
+    return bool(re.search(files + "|[0-9a-f]{8}", text)) and "tests/" not in text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -218,6 +218,7 @@ def test_a_service_listens_where_its_own_ports_lead(planned):
 
 def test_a_compose_file_is_never_taken_for_llama_swaps(planned, tmp_path):
     assert "services" in load(export_to(tmp_path / "docker-compose.yml", planned))
+    assert "- 'off'" in (tmp_path / "docker-compose.yml").read_text()  # or YAML 1.1 reads false
     (tmp_path / "docker-compose.yml").rename(tmp_path / "stack.yml")
     with pytest.raises(InputError, match="no llama-swap file"):
         export_to(tmp_path / "stack.yml", planned)

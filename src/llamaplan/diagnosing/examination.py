@@ -114,7 +114,7 @@ def _unexplained(case: SlowCase) -> Finding:
     fix = (
         "Stop the server, and run `llamaplan calibrate`: it times the RAM, the CPU, each GPU and "
         "its link apart. If all is as predicted, `llamaplan bench` with these flags and a second "
-        "--engine shows whether it is the build."
+        "`--engine` shows whether it is the build."
     )
     fix += " Watch the GPU's clock and power under load too." if case.layout.placement.sites else ""
     message = f"{' '.join(misses)} Nothing in the flags, the log or the machine explains that."

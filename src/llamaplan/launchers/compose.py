@@ -14,7 +14,7 @@ from llamaplan.launchers.launch import Launch, cannot_merge, overriding_variable
 from llamaplan.launchers.programs import container_calls
 from llamaplan.launchers.scope import Scope
 from llamaplan.launchers.sh import nested_calls
-from llamaplan.launchers.yaml_edits import with_entry
+from llamaplan.launchers.yaml_edits import unmistakable, with_entry
 from llamaplan.launchers.yaml_values import YamlError, as_list, as_mapping, as_text, read_yaml
 
 _VARIABLE = re.compile(r"\$\$|\$([A-Za-z_]\w*)|\$\{(\w+)(?:(:?[-+?])((?:[^{}]|\{[^{}]*\})*))?\}")
@@ -82,7 +82,7 @@ def compose_cautions(launch: Launch, text: str) -> Iterator[CodedWarning]:
 
 
 def _escaped(text: str) -> str:
-    return text.replace("$", "$$")
+    return unmistakable(text.replace("$", "$$"))
 
 
 def read_compose(text: str, scope: Scope) -> None:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from llamaplan.basics.text import printable
+from llamaplan.dialects.unified import PROGRAM
 from llamaplan.domain import InputError, Shell
 from llamaplan.launchers.batch import read_batch
 from llamaplan.launchers.calls import Call, Origin
@@ -108,5 +110,11 @@ def _read(form: Form, text: str, origin: Origin) -> list[Call]:
         raise InputError(
             f"The text looks like a {form} file, but {cause}. Mend it, or paste the command alone."
         ) from None
+    if scope.first_stray and not scope.calls and PROGRAM.search(text):
+        line, flag = scope.first_stray
+        raise InputError(
+            printable(f"Line {line} starts with {flag}, but the command has ended before it, so ")
+            + "the engine gets no flags. In the line above it, no space may follow the \\, ^ or `."
+        )
     shell = form if form in ("cmd", "powershell") else None
     return [replace(call, shell=shell) for call in scope.calls]

@@ -131,7 +131,7 @@ def _is_planned(key: str, value: str) -> bool:
 def read_presets(text: str, scope: Scope) -> None:
     sections = _sections(text)
     shared = sections.pop("*", {})
-    for name, own in (sections or {"*": {}}).items():
+    for name, own in (sections or ({"*": {}} if shared else {})).items():
         scope.step(len(shared) + len(own))
         by_meaning = {_meaning(key): (key, value) for key, value in (*shared.items(), *own.items())}
         # The router sorts the flags by their long names, which puts --n-cpu-moe before -ot.
@@ -150,7 +150,10 @@ def _sections(text: str) -> dict[str, dict[str, str]]:
         if header := _HEADER.fullmatch(line.strip()):
             own = sections[header["name"].strip()] = {}
         elif setting := _SETTING.fullmatch(line.strip()):
-            own[setting["key"]] = setting["value"].strip(" \t")
+            key = setting["key"]
+            if key not in ("C", key.lower()) and _flag(key.lower()) in (*BY_FLAG, *MODEL_FLAGS):
+                raise malformed("a preset", number, f"the server knows {key} only in lower case")
+            own[key] = setting["value"].strip(" \t")
         elif not re.fullmatch(_COMMENT, line):
             raise malformed("a preset", number, "it is no comment, [section] or key = value")
     return sections

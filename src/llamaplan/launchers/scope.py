@@ -27,6 +27,7 @@ class Scope:
         self.unread: list[str] = []
         self._used: set[str] = set()
         self.steps = 0
+        self.first_stray: tuple[int, str] | None = None  # a line of flags, and its first
 
     def step(self, count: int = 1) -> None:
         self.steps += count
@@ -76,6 +77,7 @@ class Scope:
         if self.calls and not self.calls[-1].warnings:
             warning = Warn.LINE_NOT_CONTINUED(line=line, flag=flag[:40])
             self.calls[-1] = replace(self.calls[-1], warnings=(warning,))
+        self.first_stray = self.first_stray or (line, flag[:40])
 
     def either(self, branches: Iterable[Callable[[], bool]]) -> None:
         """Runs each from the same start. A branch returns whether the script goes on after it."""

@@ -37,6 +37,14 @@ def with_entry(text: str, path: tuple[str, str], changes: Mapping[str, object]) 
     )
 
 
+def unmistakable(text: str) -> str:
+    """Quoted where a reader of YAML 1.1, such as podman-compose's, would take it for a switch."""
+    from ruamel.yaml.scalarstring import SingleQuotedScalarString
+
+    is_switch = text.lower() in ("on", "off", "yes", "no", "y", "n")
+    return SingleQuotedScalarString(text) if is_switch else text
+
+
 def literal_block(text: str) -> object:
     from ruamel.yaml.scalarstring import LiteralScalarString
 

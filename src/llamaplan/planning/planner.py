@@ -35,17 +35,20 @@ class Plan:
 
 
 def best_plan(space: Space) -> Plan:
+    found = best_plan_or_none(space)
+    if found is None:
+        raise DoesNotFitError(_shortfall(with_table_on_disk(space.task) or space.task))
+    return found
+
+
+def best_plan_or_none(space: Space) -> Plan | None:
     """A lookup table that the engine would load is left on the disk where its room is needed."""
-    lazy = with_table_on_disk(space.task)
-    try:
-        found = _best_in(space)
-    except DoesNotFitError:
-        if lazy is None:
-            raise
-        return _best_in(Space(lazy))
-    if lazy is None or not any(gpu.shares_host_ram for gpu in lazy.setup.machine.gpus):
+    found, lazy = _best_in(space), with_table_on_disk(space.task)
+    if lazy is None or (found and not any(gpu.shares_host_ram for gpu in lazy.setup.machine.gpus)):
         return found
     other = _best_in(Space(lazy))
+    if found is None or other is None:
+        return found or other
     is_faster = other.space.cost(other.layout) * _DISK_HURDLE < space.cost(found.layout)
     return other if is_faster else found
 
@@ -57,7 +60,7 @@ def with_table_on_disk(task: PlanTask) -> PlanTask | None:
     return replace(task, held=replace(task.held, lazy_tables="on"))
 
 
-def _best_in(space: Space) -> Plan:
+def _best_in(space: Space) -> Plan | None:
     @cache
     def cost(genome: Genome) -> float:
         layout = None if _has_nothing_to_stream(space, genome) else space.layout(genome)
@@ -72,7 +75,7 @@ def _best_in(space: Space) -> Plan:
         else space.usual
     )
     if cost(genome) == inf:
-        raise DoesNotFitError(_shortfall(space.task))
+        return None
 
     def descend(genome: Genome) -> Genome:
         before = None

@@ -41,11 +41,15 @@ def shortlist(
     found: dict[Role, PublishedFile | None] = {}
     if first := first_choice(finder, files, usable):
         found = {"capable": first, "fastest": _fastest_good(finder, files, first, usable)}
+        # A plan of the fastest may have shown that its sketch was too modest.
+        found["capable"] = first_choice(finder, files, usable)
     unrated = [file for file in files if not has_any_rating(file.name) and file.bits >= SOUND_BITS]
     found["unrated"] = _largest(finder, unrated, usable)
     if not any(found.values()):
         found["fastest"] = finder.best(_smallest(_sound(files)), by_speed, running)
-    found["largest"] = _largest(finder, [f for f in files if f.bits >= LEAST_BITS], running)
+    largest = _largest(finder, [file for file in files if file.bits >= LEAST_BITS], running)
+    listed = (file for file in found.values() if file and largest and file.name == largest.name)
+    found["largest"] = next(listed, largest)
     return {role: file for role, file in found.items() if file}
 
 

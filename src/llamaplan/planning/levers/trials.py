@@ -7,8 +7,8 @@ from typing import Any
 from llamaplan.cost import Layout, Timing
 from llamaplan.cost.residency import NO_PINNING_VARIABLE
 from llamaplan.cost.time.conversation import conversation_times
-from llamaplan.domain import DoesNotFitError, Lever, LeverSide
-from llamaplan.planning.planner import Plan, anything_fits, best_plan
+from llamaplan.domain import Lever, LeverSide
+from llamaplan.planning.planner import Plan, best_plan_or_none
 from llamaplan.planning.space import Space
 from llamaplan.planning.task import PlanTask
 
@@ -20,10 +20,7 @@ def placed_anew(plan: Plan, task: PlanTask, **choices: Any) -> Layout | None:
 
 
 def planned(task: PlanTask) -> Plan | None:
-    try:
-        return best_plan(Space(task)) if anything_fits(task) else None
-    except DoesNotFitError:
-        return None
+    return best_plan_or_none(Space(task))
 
 
 def cost_of(task: PlanTask, layout: Layout | None) -> float:

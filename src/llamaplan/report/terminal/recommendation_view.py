@@ -21,7 +21,7 @@ from llamaplan.report.terminal.layout import (
 from llamaplan.report.terminal.prediction_view import remote_commands
 
 _ROLE_WORDS: dict[Role, str] = {
-    "capable": "the most capable at a usable speed",
+    "capable": "the most capable rated one at a usable speed",
     "fastest": "the fastest good one",
     "unrated": "the largest unrated one at a usable speed",
     "largest": "the largest that runs",

@@ -11,7 +11,7 @@ import { badge, button, card, notice, quiet, small } from "./pieces.js";
 import { scatter } from "./scatter.js";
 
 const ROLES = {
-  capable: "Most capable at a usable speed",
+  capable: "Most capable rated one at a usable speed",
   fastest: "Fastest good one",
   unrated: "Largest unrated at a usable speed",
   largest: "Largest that runs",
