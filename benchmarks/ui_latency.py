@@ -62,6 +62,12 @@ def report(client: httpx.Client) -> None:
         f"Median {median(times_ms):.0f} ms, slowest {max(times_ms):.0f} ms; "
         f"{within} of {len(times_ms)} changes are under {TARGET_MS} ms."
     )
+    machine = {name: START[name] for name in ("cpu", "ram", "gpu")}
+    for change in ({}, {"gpu": "RTX 4090"}, {"task": "coding"}):
+        machine |= change
+        started = time.perf_counter()
+        client.post("api/recommend", json=machine).raise_for_status()
+        print(f"{1000 * (time.perf_counter() - started):6.0f} ms  the short list {change or ''}")
 
 
 def main() -> None:

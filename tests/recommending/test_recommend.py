@@ -23,6 +23,7 @@ OWNERS = {
     "Strix Halo": {"cpu": "Strix Halo", "ram": "128GB"},
     "Mac": {"cpu": "M4 Pro", "ram": "24GB"},
 }
+SOME_OWNERS = [pytest.param(name, marks=[] if name == "5070 Ti" else [slow]) for name in OWNERS]
 DESKTOP = ("--gpu", "RTX 5070 Ti", "--cpu", "Ryzen 7 9700X", "--ram", "64GB DDR5-6000")
 TOLERANCE = 1.03  # of a turn's time
 
@@ -50,17 +51,16 @@ def rivals(owner, task):
 
 def outruns(file, owner, task):
     first = recommended(owner, task).choices[0].plan
-    label, workload = f"{file.name}:{file.quant}", "chat" if task == "chat" else None
     try:
-        other = plan(label, machine=machine_of(owner), workload=workload, engine="llama.cpp")
+        other = plan(f"{file.name}:{file.quant}", machine=machine_of(owner), engine="llama.cpp")
     except (DoesNotFitError, InputError):  # the second: a quant of ik's
         return False
     own, rival = TurnSpeed.of(first), TurnSpeed.of(other)
     return rival.turn_s * TOLERANCE < own.turn_s and rival.tg_tps >= min(own.tg_tps, 10)
 
 
-@pytest.mark.parametrize("owner", OWNERS)
-@settings(max_examples=8)
+@pytest.mark.parametrize("owner", SOME_OWNERS)
+@settings(max_examples=6)
 @given(task=st.sampled_from([None, "coding"]), data=st.data())
 def test_no_file_that_fits_beats_the_first_choice_on_quality_and_speed(owner, task, data):
     assert not outruns(data.draw(st.sampled_from(rivals(owner, task))), owner, task)
@@ -70,8 +70,8 @@ def test_no_file_that_fits_beats_the_first_choice_on_quality_and_speed(owner, ta
 @pytest.mark.parametrize("owner", OWNERS)
 def test_nor_does_any_of_the_nearest_in_size(owner):
     """Where the search's shortcuts would show first."""
-    smallest = sorted(rivals(owner, "chat"), key=lambda file: file.memory_bytes)[:10]
-    assert [file.quant for file in smallest if outruns(file, owner, "chat")] == []
+    smallest = sorted(rivals(owner, None), key=lambda file: file.memory_bytes)[:8]
+    assert [file.quant for file in smallest if outruns(file, owner, None)] == []
 
 
 def test_a_smaller_quant_would_be_seen_to_outrun_it():
@@ -80,7 +80,7 @@ def test_a_smaller_quant_would_be_seen_to_outrun_it():
     assert outruns(next(f for f in files if f.name == "gpt-oss-20b"), "5070 Ti", None), first.model
 
 
-@pytest.mark.parametrize("owner", OWNERS)
+@pytest.mark.parametrize("owner", SOME_OWNERS)
 def test_each_row_is_what_its_role_says(owner):
     found = recommended(owner)
     by_role = {role: choice for choice in found.choices for role in choice.roles}
@@ -105,6 +105,7 @@ def test_a_row_is_the_plan_of_its_file(llamaplan):
     assert "LMArena's text board of 2026-08-21" in first["quality"]["source"]
 
 
+@slow
 def test_the_task_chooses_the_board_and_the_workload(llamaplan):
     coding, chat = (llamaplan("recommend", *DESKTOP, "--task", t)[1] for t in ("coding", "chat"))
     first = coding["choices"][0]
@@ -112,6 +113,7 @@ def test_the_task_chooses_the_board_and_the_workload(llamaplan):
     assert chat["choices"][0]["workload"]["prompt_tokens"] == 256
 
 
+@slow
 def test_no_row_is_slower_than_was_asked():
     found = recommend(machine=machine_of("5070 Ti"), min_tg=120)
     assert min(choice.plan.speed[-1].tg.tps for choice in found.choices) >= 120

@@ -15,6 +15,7 @@ from llamaplan.planning import plan_with_levers
 from llamaplan.tuning.candidates import CandidatePool
 from llamaplan.tuning.findings import lever_notes
 from llamaplan.tuning.lever_space import Drafts, Levers
+from llamaplan.tuning.verdict import short_label
 
 BUILD = named_build("llama.cpp")
 CACHING = replace(BUILD, server_options=frozenset({SIZE_FLAG}))
@@ -58,6 +59,15 @@ def test_a_lever_is_on_where_it_measures_faster(lever, gains):
     search = searched(simulated(replace(HONEST, cliffs=(cliff,))), pool, most_runs=12)
     winner = search.strategy.finalists()[0]
     assert (winner.choices[lever] != off) == gains
+    labels = {
+        a.candidate: short_label(search.scheduler, a.candidate) for a in search.scheduler.attempts
+    }
+    on, plain = (
+        {text for c, text in labels.items() if (c.choices[lever] == off) == is_off}
+        for is_off in (False, True)
+    )
+    flag = {"drafts": "--spec-type", "split_mode": "-sm", "expert_cache": "--moe-cache-mib"}[lever]
+    assert all(flag in text for text in on) and not any(flag in text for text in plain)
     assert any(f"is {'on' if gains else 'off'}, after" in n for n in lever_notes(search, winner))
 
 

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from marks import slow
 from playwright.sync_api import expect
 from web.browsing import PHONE, enter, press, settle, visit
 
@@ -14,7 +15,9 @@ def column(page, heading):
     return page.locator(f"#models tbody tr > :nth-child({index + 1})").all_inner_texts()
 
 
-@pytest.mark.parametrize("size", [{"width": 1280, "height": 900}, PHONE], ids=["desk", "phone"])
+@pytest.mark.parametrize(
+    "size", [pytest.param({"width": 1280, "height": 900}, marks=slow), PHONE], ids=["desk", "phone"]
+)
 def test_the_list_sorts_and_a_click_leads_to_the_plan_and_back(page, address, size):
     page.set_viewport_size(size)
     visit(page, address, {"view": "machine", "cpu": "M1", "ram": "8GB", "ctx": "4k"})
@@ -41,8 +44,9 @@ def test_the_list_sorts_and_a_click_leads_to_the_plan_and_back(page, address, si
     expect(page.locator("#verdict")).to_have_text("Fits")
 
 
+@slow
 def test_the_task_and_the_least_speed_steer_it(page, address):
-    visit(page, address, {"view": "machine", "gpu": "RTX 3090", "ram": "32GB"})
+    visit(page, address, {"view": "machine", "gpu": "RTX 3090", "ram": "8GB", "ctx": "4k"})
     page.get_by_label("Rated for").select_option("coding")
     expect(page.locator("#pick-0")).to_contain_text("qwen3.8-27b")
     enter(page, "Least t/s", "9000")

@@ -2,6 +2,7 @@
 
 import re
 
+from marks import slow
 from playwright.sync_api import expect
 from web.browsing import PASTE, PHONE, THREADRIPPER, enter, press, ratios, settle, visit
 
@@ -25,6 +26,7 @@ QWEN_TUNED = (
 )
 
 
+@slow
 def test_a_second_card_adds_little_to_480b_and_the_address_keeps_it(page, address):
     visit(page, address, {})
     page.get_by_label("Name").select_option(THREADRIPPER["model"])

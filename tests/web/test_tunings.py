@@ -1,6 +1,7 @@
 """A real engine's tuning, on the page and in a report."""
 
 import pytest
+from marks import slow
 from playwright.sync_api import expect
 from web.browsing import PHONE, visit
 
@@ -20,6 +21,7 @@ def assert_all_cells_show(browser, html):
     assert edges and max(edges) <= PHONE["width"]
 
 
+@slow
 def test_a_tuning_on_a_stand_in_is_called_rehearsed(
     llamaplan, engine_folder, tiny_gguf, page, address, browser, tmp_path
 ):

@@ -3,12 +3,15 @@
 from llamaplan.basics.ratios import paired_gains
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.dialects import flag_groups, server_flags
+from llamaplan.dialects.drafting import CHOOSING_FLAGS
+from llamaplan.dialects.expert_cache import EXPERT_CACHE_FLAGS
 from llamaplan.domain import Gain, Trial, VerdictRow
 from llamaplan.tuning.candidates import Candidate
 from llamaplan.tuning.confirmation import NO_GAIN, Confirmation
 from llamaplan.tuning.scheduler import Scheduler
 
 _GOAL_WORDS = {"pp": "prompt speed", "tg": "generation speed"}
+_LEVER_FLAGS = CHOOSING_FLAGS.union(EXPERT_CACHE_FLAGS)  # searched, though among the extra flags
 _UNSHOWN_FLAGS = ("-c", "-np", "-fit", "-ngl", "-ot", "-ts", "--rpc", "-cram", "--ctx-checkpoints")
 
 
@@ -22,7 +25,7 @@ def engine_name(scheduler: Scheduler, candidate: Candidate) -> str:
 def short_label(scheduler: Scheduler, candidate: Candidate) -> str:
     layout = scheduler.pool.finished(candidate)
     build, placement = layout.setup.build, layout.placement
-    own = {group[0] for group in flag_groups(layout.settings.extra)}
+    own = {group[0] for group in flag_groups(layout.settings.extra)} - _LEVER_FLAGS
     groups = flag_groups(server_flags(layout.settings, build))
     words = [" ".join(g) for g in groups if g[0] not in (*_UNSHOWN_FLAGS, *own)]
     if placement.sites:

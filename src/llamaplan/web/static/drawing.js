@@ -21,6 +21,7 @@ export async function draw(isLatest, paint) {
   if (!isLatest()) return false;
   const focused = document.activeElement;
   paint();
+  byId("headline").classList.remove("awaited");
   // Redrawing replaces buttons, which must not send a keyboard user back to the top.
   if (!focused.isConnected || focused.disabled) {
     const candidates = [byId(focused.id), byId("what-if-0"), byId("headline")];

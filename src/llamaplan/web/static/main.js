@@ -22,6 +22,7 @@ async function update(changes, isStep = true) {
   byId("pin").disabled = isPinned(state.question);
   byId("pin-limit").hidden = true;
   byId("headline").setAttribute("aria-busy", "true");
+  byId("headline").classList.add("awaited");
   const isLatest = turn();
   const paste = await readPastes(isLatest);
   if (!isLatest()) return;
