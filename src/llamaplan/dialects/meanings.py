@@ -8,13 +8,13 @@ from pathlib import Path
 from llamaplan.dialects.drafting import DRAFTS_OWN
 from llamaplan.dialects.passthrough import is_secret_flag, is_secret_variable
 from llamaplan.dialects.settings_table import BY_FLAG
-from llamaplan.dialects.words import flag_name
+from llamaplan.dialects.words import flag_name, with_plain_dashes
 
 _SECRET = "A key. It has no effect on speed."
 
 
 def meaning_of_flag(word: str) -> str | None:
-    flag = re.sub("^[–—]", "--", flag_name(word))
+    flag = with_plain_dashes(flag_name(word))
     if is_secret_flag(flag):
         return _SECRET
     if row := BY_FLAG.get(flag):

@@ -19,7 +19,7 @@ from llamaplan.dialects.tool_flags import (
     Tool,
 )
 from llamaplan.dialects.traits import family_named
-from llamaplan.dialects.words import flags_where, is_flag, named_values
+from llamaplan.dialects.words import flags_where, is_flag, named_values, with_plain_dashes
 from llamaplan.domain import ALL_LAYERS, Family, InputError, Override, Settings
 
 MAX_WORDS = 20_000
@@ -123,7 +123,7 @@ class _Reader:
         """The engine's spelling of a known flag, or else the word as typed."""
         name, has_value, value = typed.partition("=")
         # Blogs turn two hyphens into a dash. -C and its kin are the only flags with capitals.
-        name = re.sub("^[–—]", "--", name).replace("_", "-")
+        name = with_plain_dashes(name).replace("_", "-")
         if not re.fullmatch(r"-C(r?b?d?)", name):
             name = name.lower()
         for spelling in (name, name[1:]):

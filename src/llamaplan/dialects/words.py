@@ -11,11 +11,17 @@ def is_flag(word: str) -> bool:
     return bool(re.match(r"--?[A-Za-z]", word))
 
 
-def flag_groups(words: Sequence[str]) -> list[list[str]]:
+def with_plain_dashes(word: str) -> str:
+    return re.sub("^[–—]", "--", word)
+
+
+def flag_groups(
+    words: Sequence[str], starts_group: Callable[[str], object] = is_flag
+) -> list[list[str]]:
     """Each flag with its values."""
     groups: list[list[str]] = []
     for word in words:
-        if is_flag(word) or not groups:
+        if starts_group(word) or not groups:
             groups.append([])
         groups[-1].append(word)
     return groups

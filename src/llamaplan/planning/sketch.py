@@ -10,7 +10,7 @@ from llamaplan.cost.table import table_of
 from llamaplan.cost.time.cpu import is_codebook
 from llamaplan.dialects.expert_cache import lists_expert_cache
 from llamaplan.planning.levers import expert_cache, sockets, speculation, splits
-from llamaplan.planning.levers.trials import cost_of, keeping_mmap, placed_anew, side_of
+from llamaplan.planning.levers.trials import carried_to, cost_of, keeping_mmap, placed_anew, side_of
 from llamaplan.planning.merit import TurnSpeed
 from llamaplan.planning.planner import Plan, frugal_genomes, with_table_on_disk
 from llamaplan.planning.space import Genome, Space
@@ -51,8 +51,7 @@ def _rough_plan(space: Space) -> Plan | None:
     layout = space.layout(genome)
     if layout is None or not is_all_on_gpus(layout):
         frugal = (True, space.task.cache_types[-1])
-        if space.layout(unmapped := space.changed(genome, load_mode="none")):
-            genome = min(genome, unmapped, key=cost)
+        genome = best(genome, {"load_mode": "none"})
         genome = best(
             genome,
             {"ubatch": 4096},
@@ -82,15 +81,8 @@ def _with_levers(plan: Plan) -> Iterator[Layout | None]:
     if task.setup.machine.cpu.sockets > 1:
         yield placed_anew(plan, sockets.bound_to_one_socket(task))
     if splits.is_split_open(task) and not splits.split_obstacle(plan):
-        split_task = splits.with_split(task)
-        if split := placed_anew(plan, split_task):
-            yield split
-            yield speculation.sketched(_as_plan(plan, split_task, split))
+        split = carried_to(plan, splits.with_split(task))
+        yield from (split.layout, speculation.sketched(split)) if split else ()
     yield speculation.sketched(plan)
     if lists_expert_cache(task.setup.build) and expert_cache.could_cache(task, plan.layout):
         yield from (placed_anew(plan, own) for own in expert_cache.with_caches(plan).values())
-
-
-def _as_plan(plan: Plan, task: PlanTask, layout: Layout) -> Plan:
-    space = Space(task)
-    return Plan(space, space.changed(space.usual, **plan.space.choices(plan.genome)), layout)

@@ -49,13 +49,16 @@ def _in_one_context(inputs: PageInputs, questions: Sequence[Question]) -> list[S
         except InputError as error:
             return error
 
-    results = [*map(attempt, questions)]
-    commands = (one for one in results if isinstance(one, Solved) and one.is_command and one.fits)
+    pasted = (attempt(question) for question in questions if question.command)
+    commands = (one for one in pasted if isinstance(one, Solved) and one.is_command and one.fits)
     layout = next((one.layout for one in commands), None)
-    for index, question in enumerate(questions):
-        if layout and not (question.ctx or question.command) and question.goal != "context":
-            results[index] = attempt(question.model_copy(update={"ctx": str(layout.slot_context)}))
-    return results
+
+    def in_context(question: Question) -> Question:
+        if layout is None or question.ctx or question.command or question.goal == "context":
+            return question
+        return question.model_copy(update={"ctx": str(layout.slot_context)})
+
+    return [attempt(in_context(question)) for question in questions]
 
 
 def _timed(result: Solved, shared: Request | None) -> Prediction:

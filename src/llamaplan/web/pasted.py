@@ -14,10 +14,10 @@ from llamaplan.dialects.passthrough import (
     hide_secret_words,
     is_speed_variable,
 )
-from llamaplan.dialects.words import PASTED_FLAG
+from llamaplan.dialects.words import PASTED_FLAG, flag_groups
 from llamaplan.domain import InputError, Model, Prediction, Warn, Workload
 from llamaplan.launchers.calls import Call, as_written
-from llamaplan.launchers.command import Command, chosen_command, entry_names
+from llamaplan.launchers.command import Command, entry_names
 from llamaplan.launchers.forms import calls_of
 from llamaplan.model.catalogue.names import find_entry
 from llamaplan.model.quants.names import quant_in_name
@@ -49,11 +49,10 @@ def read_paste(question: OpenQuestion) -> Paste:
 
 def reading(inputs: PageInputs, question: OpenQuestion) -> Json:
     """What can be said of it without a model or a machine. Of several entries, the first."""
-    calls = calls_of(question.command, origin_on(None))
-    entries = entry_names(calls)
+    entries = entry_names(calls_of(question.command, origin_on(None)))
     entry = question.entry if question.entry in entries else "".join(entries[:1])
-    call = chosen_command(calls, None, entry).call if calls else None
     paste = read_paste(question.model_copy(update={"entry": entry}))
+    call = paste.command.call
     return {
         "entries": entries if entries[1:] else [],
         "entry": entry if entries[1:] else "",
@@ -70,11 +69,7 @@ def _explained_flags(call: Call) -> list[Json]:
         for name, value in hide_secret_variables(tuple(call.environment.items()))
         if (meaning := meaning_of_variable(name))
     ]
-    groups: list[list[str]] = []
-    for word in hide_secret_words([*map(as_written, call.arguments)]):
-        if PASTED_FLAG.match(word) or not groups:
-            groups.append([])
-        groups[-1].append(word)
+    groups = flag_groups(hide_secret_words([*map(as_written, call.arguments)]), PASTED_FLAG.match)
     return rows + [{"flags": " ".join(own), "meaning": meaning_of_flag(own[0])} for own in groups]
 
 

@@ -40,12 +40,12 @@ def setup_for(
     """A machine with other parts keeps its engine and its calibration, as in `compare`."""
     build = inputs.build(question, model, family)
     *earlier, machine = inputs.machines_up_to(question)
-    setups = [setup_for_predicting(model, each, build) for each in (machine, *reversed(earlier))]
-    for setup in setups:
+    for each in (machine, *reversed(earlier)):  # back to the latest that has runs
+        setup = setup_for_predicting(model, each, build)
         predictor = predictor_for(setup)
-        if predictor.runs or predictor.far_speeds or setup is setups[-1]:
+        if predictor.runs or predictor.far_speeds:
             break
-    if setup is setups[0]:
+    if each is machine:
         return setup, predictor
     changed = on_changed_machine(setup, machine)
     return changed, what_if_predictor(setup, changed)

@@ -14,9 +14,16 @@ from llamaplan.planning.task import PlanTask
 
 
 def placed_anew(plan: Plan, task: PlanTask, **choices: Any) -> Layout | None:
+    carried = carried_to(plan, task, **choices)
+    return carried.layout if carried else None
+
+
+def carried_to(plan: Plan, task: PlanTask, **choices: Any) -> Plan | None:
     """The plan's own choices for another task: one placement, and no search."""
     space = Space(task)
-    return space.layout(space.changed(space.usual, **plan.space.choices(plan.genome) | choices))
+    genome = space.changed(space.usual, **plan.space.choices(plan.genome) | choices)
+    layout = space.layout(genome)
+    return Plan(space, genome, layout) if layout else None
 
 
 def planned(task: PlanTask) -> Plan | None:
