@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
 
 import numpy as np
@@ -17,7 +17,17 @@ from llamaplan.dialects import Traits, traits_of
 from llamaplan.dialects.drafting import NO_DRAFTING, Drafting, can_draft, drafting_of
 from llamaplan.dialects.expert_cache import ExpertCache, expert_cache_of
 from llamaplan.dialects.support import drafts_with_mtp, keeps_index
-from llamaplan.domain import Backend, Build, DraftFile, Layer, Machine, Model, Placement, Settings
+from llamaplan.domain import (
+    Backend,
+    Build,
+    DraftFile,
+    Layer,
+    Machine,
+    Model,
+    Placement,
+    Settings,
+    Site,
+)
 from llamaplan.model.architectures.layers import is_listed
 
 PIPELINE_COPIES = 4  # of each input, one for each micro-batch under way
@@ -61,6 +71,13 @@ class Layout:
         return self.setup.traits
 
     @cached_property
+    def unplaced(self) -> "Layout":
+        """One object for all the placements of these settings, so what it works out is shared."""
+        return unplaced_layout(
+            self.setup, self.settings, self.placement.sites, self.placement.context
+        )
+
+    @cached_property
     def layer_kinds(self) -> list[Layer]:
         """The model's distinct layers, as this engine caches them."""
         model = self.setup.model
@@ -72,11 +89,22 @@ class Layout:
     @cached_property
     def caches(self) -> list[tuple[Cache, ...]]:
         """Of each of `layer_kinds`."""
+        if self.placement.layer_places:
+            return self.unplaced.caches
         return [caches_of(self, layer) for layer in self.layer_kinds]
 
     def cache_bytes_by_block(self) -> NDArray[np.float64]:
         """Without the MTP blocks."""
+        return self.unplaced._cache_bytes.copy()
+
+    @cached_property
+    def _cache_bytes(self) -> NDArray[np.float64]:
         return self.by_block(lambda cache: cache.size_bytes)
+
+    @cached_property
+    def chosen_bytes_by_block(self) -> NDArray[np.float64]:
+        """For each token, of the marks on the cells that an indexer chose."""
+        return self.by_block(lambda cache: cache.chosen_bytes)
 
     def by_block(self, amount: Callable[[Cache], float]) -> NDArray[np.float64]:
         """Summed over the caches that each block owns."""
@@ -281,3 +309,10 @@ class Layout:
         if model.experts_used and self.traits.has("scales_stream_threshold"):
             return threshold * model.expert_count / model.experts_used
         return threshold
+
+
+@lru_cache(maxsize=32)
+def unplaced_layout(
+    setup: Setup, settings: Settings, sites: tuple[Site, ...], context: int
+) -> Layout:
+    return Layout(setup, settings, Placement(sites, b"", b"", context))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from llamaplan.domain import InputError, MetadataValue
 from llamaplan.model.limits import MAX_BLOCKS, MAX_DIMENSION
@@ -18,8 +19,9 @@ class Metadata:
     def count(self, key: str, default: int = 0, *, limit: int = MAX_DIMENSION) -> int:
         """A whole number; of a per-layer array, the largest."""
         value = self.values.get(key, default)
-        items = value if isinstance(value, tuple) else (value,)
-        return max((self._checked(key, item, limit) for item in items), default=default)
+        if not isinstance(value, tuple):
+            return self._checked(key, value, limit)
+        return max((self._checked(key, item, limit) for item in value), default=default)
 
     def required(self, key: str, *, limit: int = MAX_DIMENSION) -> int:
         value = self.count(key, limit=limit)
@@ -33,8 +35,11 @@ class Metadata:
         return [self._checked(key, item, limit) for item in items]
 
     def of_block(self, key: str, block: int, default: int = 0) -> int:
-        if not isinstance(self.values.get(key), tuple):
+        value = self.values.get(key)
+        if not isinstance(value, tuple):
             return self.count(key, default)
+        if len(value) == self.blocks:
+            return self._checked(key, value[block], MAX_DIMENSION)
         return self.per_block(key)[block]
 
     def per_block(self, key: str, default: int = 0) -> list[int]:
@@ -49,11 +54,11 @@ class Metadata:
         counts = [self._checked(key, item, MAX_DIMENSION) for item in value]
         return counts + counts[-1:] * (self.blocks - len(counts))
 
-    @property
+    @cached_property
     def blocks(self) -> int:
         return self.required("block_count", limit=MAX_BLOCKS)
 
-    @property
+    @cached_property
     def main_blocks(self) -> int:
         """The blocks before the MTP ones."""
         return self.blocks - self.count("nextn_predict_layers", limit=self.blocks - 1)

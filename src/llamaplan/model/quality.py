@@ -12,6 +12,8 @@ RATINGS_DATE = "2026-08-21"
 SOUND_BITS = 3.0  # fewer are taken only where nothing else will do
 # A fit to Llama-3-8B's quants of 2.4 to 6.6 bits, in llama.cpp's tools/perplexity/README.md.
 _KLD_AT_NO_BITS, _KLD_FALL_PER_BIT = 10.8, 1.21
+# There, these have 1.3 to 2.3 times the KLD of a K quant that is no larger.
+OUTDATED_QUANTS = ("Q4_0", "Q4_1", "Q5_0", "Q5_1")
 
 
 class Board(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.domain import ComparisonRow, Goal, ModelInfo, Prediction
-from llamaplan.model.quality import SOUND_BITS, estimated_kld
+from llamaplan.model.quality import OUTDATED_QUANTS, SOUND_BITS, estimated_kld
 from llamaplan.planning.goals import goal_score
 from llamaplan.planning.merit import TurnSpeed, merit, usable_speed
 
@@ -43,11 +43,12 @@ def _best_machine(rows: Sequence[ComparisonRow], goal: Goal) -> str:
 def best_quant_row(rows: Sequence[ComparisonRow]) -> ComparisonRow | None:
     """Of one model's, weighed as `recommend` weighs them."""
 
-    def worth(row: ComparisonRow) -> tuple[bool, float]:
+    def worth(row: ComparisonRow) -> tuple[bool, bool, float]:
         assert row.plan is not None
         bits = row.model.bits_per_weight
         is_good = _is_usable(row.plan) and bits >= SOUND_BITS
-        return is_good, merit(-estimated_kld(bits), TurnSpeed.of(row.plan))
+        is_current = row.model.label.rpartition(":")[2] not in OUTDATED_QUANTS
+        return is_good, is_current, merit(-estimated_kld(bits), TurnSpeed.of(row.plan))
 
     return max((row for row in rows if row.plan), key=worth, default=None)
 

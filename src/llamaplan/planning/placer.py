@@ -12,7 +12,7 @@ from llamaplan.cost import Layout, memory_of
 from llamaplan.cost.memory.server_caches import reserved_mib
 from llamaplan.cost.placement.families import rules_for
 from llamaplan.cost.placement.places import bare_layout, follow_layers, is_all_on_gpus, with_places
-from llamaplan.cost.table import Places, table_of
+from llamaplan.cost.table import Places, as_places, table_of
 from llamaplan.domain import NOT_LOADED, Settings
 from llamaplan.planning.task import PlanTask
 
@@ -228,6 +228,9 @@ class Placer:
         if not self.gpus:
             yield (count,)
             return
+        if self._has_room_to_spare((0, count)):
+            yield (0, count)
+            return
         rooms, dense = self._rooms(), self._dense_loads
         whole = dense + self.table.expert_bytes
         if len(self.gpus) > 1:
@@ -251,6 +254,14 @@ class Placer:
                 for slack in (1.0, 0.9):  # the rooms are estimates
                     counts = _greedy(loads[::-1], rooms[::-1] * slack)[::-1]
                     yield (count - sum(counts), *counts)
+
+    def _has_room_to_spare(self, split: Split) -> bool:
+        """On the only GPU, so that no layer could gain by a move to the host."""
+        if len(self.sites) > 1 or self.sites[0].device.address or not (layout := self.fill(split)):
+            return False
+        is_held = self.table.is_expert & (as_places(layout.placement.tensor_places) != self.host)
+        expert_bytes = float(self.table.size_bytes[is_held].sum())
+        return is_all_on_gpus(layout) or expert_bytes > self._dense_loads.sum() / 3
 
     @staticmethod
     def _moves(split: Split, step: int) -> Iterator[Split]:

@@ -9,7 +9,7 @@ from llamaplan.cost.memory.room import overhead_mib, pool_mib
 from llamaplan.domain import Machine, Quality
 from llamaplan.model.catalogue.entries import MTP_SUFFIX, CatalogueEntry, Download, all_entries
 from llamaplan.model.catalogue.weights import WeightCounts, weight_counts
-from llamaplan.model.quality import Board, board_for, quality_of
+from llamaplan.model.quality import OUTDATED_QUANTS, Board, board_for, quality_of
 from llamaplan.model.quants.rules import keeps_fp4
 
 _TABLE_BITS, _TABLE_BITS_UP_TO = 4.5, 6.5  # a lookup table's, in files of up to so many
@@ -90,7 +90,7 @@ def _files_of(
     has_mtp = metadata.blocks > metadata.main_blocks or entry.name + MTP_SUFFIX in names
     has_drafts = has_mtp or bool(entry.drafts)
     for download in entry.downloads.values():
-        if not _saves_nothing(entry, download):
+        if _is_offered(entry, download):
             bits = _bits(weights, download.size_bytes)
             quality = quality_of(entry.name, bits, board)
             grade = (quality.rating or 0) / board.points_per_kld - quality.kld
@@ -104,6 +104,11 @@ def _files_of(
                 quality,
                 grade,
             )
+
+
+def _is_offered(entry: CatalogueEntry, download: Download) -> bool:
+    is_outdated = download.quant in OUTDATED_QUANTS and download.quant != entry.default_quant
+    return not is_outdated and not _saves_nothing(entry, download)
 
 
 def _saves_nothing(entry: CatalogueEntry, download: Download) -> bool:

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Iterable
 from functools import cache
 from math import inf
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from llamaplan.basics.sizes import MIB
 from llamaplan.dialects.expert_cache import lists_expert_cache
@@ -23,6 +23,16 @@ _BY_GPU_KERNELS, _WITH_MORE_ROOM, _BY_CPU_KERNELS, _WITHOUT_CODEBOOKS = 1.25, 1.
 _log = logging.getLogger(__name__)
 
 Worth = Callable[[PublishedFile, TurnSpeed], float]
+
+
+class Care(NamedTuple):
+    tie: float  # a file is not planned in the hope of being less than so many times as fast
+    bound_share: float  # of the speed that a file's size allows, so much is hoped for
+
+
+THOROUGH = Care(tie=1.02, bound_share=1.0)
+# Only a large dense model that is read from RAM comes closer to its bound than this.
+QUICK = Care(tie=1.1, bound_share=0.6)
 
 
 class FilePlanner(Protocol):
@@ -46,9 +56,31 @@ class Finder:
         self._token_s = cache(lambda file: file.least_token_s(planner.machine))
 
     def best(
-        self, files: Iterable[PublishedFile], worth: Worth, floor: TurnSpeed
+        self, files: Iterable[PublishedFile], worth: Worth, floor: TurnSpeed, care: Care = THOROUGH
     ) -> PublishedFile | None:
         """It has a plan in `plans`. `worth` must not fall as the speed rises."""
+
+        def hope(file: PublishedFile, speed: TurnSpeed) -> float:
+            if file in self.plans:
+                return worth(file, speed.times(care.tie))
+            is_bound = not any(self._sketches.get(file.name, {}).values())
+            return worth(file, speed.times(care.bound_share) if is_bound else speed)
+
+        return self._first(files, hope, floor, self.plans.__contains__)
+
+    def likeliest(
+        self, files: Iterable[PublishedFile], worth: Worth, floor: TurnSpeed
+    ) -> PublishedFile | None:
+        """As `best`, but a sketch is taken at its word."""
+        return self._first(files, worth, floor, self._is_sketched)
+
+    def _first(
+        self,
+        files: Iterable[PublishedFile],
+        worth: Worth,
+        floor: TurnSpeed,
+        is_settled: Callable[[PublishedFile], bool],
+    ) -> PublishedFile | None:
         queue: list[tuple[float, int, PublishedFile]] = []
 
         def hope(file: PublishedFile) -> float | None:
@@ -64,13 +96,16 @@ class Finder:
         while queue:
             minus_value, rank, file = heapq.heappop(queue)
             if hope(file) == -minus_value:  # or else another quant has lowered it meanwhile
-                if file in self.plans:
+                if is_settled(file):
                     return file
                 if not self.planner.can_read(file):
                     continue
                 self._look_closer(file)
             enqueue(rank, file)
         return None
+
+    def _is_sketched(self, file: PublishedFile) -> bool:
+        return file in self._sketches.get(file.name, ())
 
     def _look_closer(self, file: PublishedFile) -> None:
         sketches, label = self._sketches.setdefault(file.name, {}), f"{file.name}:{file.quant}"

@@ -7,13 +7,15 @@ from llamaplan.domain import Role
 from llamaplan.model.quality import SOUND_BITS, has_any_rating
 from llamaplan.planning.merit import ANY_SPEED, TurnSpeed, merit
 from llamaplan.recommending.files import PublishedFile
-from llamaplan.recommending.finder import Finder
+from llamaplan.recommending.finder import QUICK, Finder
 
+AS_GOOD_WITHIN_KLD = 0.06  # what separates 4.3 bits from the original
 GOOD_BITS = 3.5
 GOOD_WITHIN_KLD = 0.6  # of the first choice, in the points that so much KLD costs
 LEAST_BITS = 2.5
 _MOST_BITS = 9.0  # more gain nothing
 _SMALLEST_TRIED = 2
+_SPEED_OVER_QUALITY = 10  # times its usual weight, for the fastest good one
 _WORTH_A_ROW = 1.25  # times the first choice's speed
 
 
@@ -21,14 +23,28 @@ def by_merit(file: PublishedFile, speed: TurnSpeed) -> float:
     return merit(file.grade, speed)
 
 
+def by_grade(file: PublishedFile, _speed: TurnSpeed) -> float:
+    return file.grade
+
+
 def by_speed(_file: PublishedFile, speed: TurnSpeed) -> float:
     return -speed.turn_s
+
+
+def _mostly_by_speed(file: PublishedFile, speed: TurnSpeed) -> float:
+    return merit(file.grade / _SPEED_OVER_QUALITY, speed)
 
 
 def first_choice(
     finder: Finder, files: Sequence[PublishedFile], usable: TurnSpeed
 ) -> PublishedFile | None:
-    return finder.best((f for f in files if f.quality.rating is not None), by_merit, usable)
+    """Speed decides only among the files that are about as good as the best usable one."""
+    rated = [file for file in files if file.quality.rating is not None]
+    while top := finder.likeliest(rated, by_grade, usable):
+        as_good = [file for file in rated if file.grade >= top.grade - AS_GOOD_WITHIN_KLD]
+        if first := finder.best(as_good, by_merit, usable):
+            return first
+    return None
 
 
 def shortlist(
@@ -80,7 +96,7 @@ def _fastest_good(
     plan = finder.plans[first]
     assert plan is not None
     clearly_faster = TurnSpeed(plan.turn_s / _WORTH_A_ROW, usable.tg_tps)
-    return finder.best(_smallest(good), by_speed, clearly_faster) or first
+    return finder.best(_smallest(good), _mostly_by_speed, clearly_faster, QUICK) or first
 
 
 def _smallest(files: Sequence[PublishedFile]) -> list[PublishedFile]:
@@ -103,6 +119,6 @@ def _largest(
         alike = [file for file in files if file.weights.total == size]
         name = max(alike, key=lambda file: file.quality.rating or 0).name
         own = _spaced([file for file in alike if file.name == name])
-        if found := finder.best(own, by_merit, floor):
+        if found := finder.best(own, by_merit, floor, QUICK):
             return found
     return None

@@ -5,10 +5,11 @@ llama.cpp's src/llama-graph.cpp. The allocator also leaves holes, which no sum p
 entries called "holes" cover the usual ones.
 """
 
+from functools import lru_cache
+
 from llamaplan.cost.caches import F16_BYTES, F32_BYTES, Cache, Tensors
 from llamaplan.cost.memory.duties import Assignment, Duty, assignments, graph_of
 from llamaplan.cost.setup import PIPELINE_COPIES, Layout
-from llamaplan.cost.table import as_places
 
 _HOLES = 0.095  # of a stage's activations
 _HOLES_BESIDE_LOGITS = 0.13  # a micro-batch's logits rarely fit in what the blocks have freed
@@ -23,7 +24,12 @@ def compute_bytes(layout: Layout) -> list[float]:
 
 def compute_tensors(layout: Layout) -> list[Tensors]:
     """By place, at its fullest."""
-    return [_Buffer(layout, assigned).fullest() for assigned in assignments(layout)]
+    return [_fullest(layout.unplaced, assigned) for assigned in assignments(layout)]
+
+
+@lru_cache(maxsize=128)  # most placements of the same settings give a device the same duties
+def _fullest(unplaced: Layout, assigned: Assignment) -> Tensors:
+    return _Buffer(unplaced, assigned).fullest()
 
 
 def _with_holes(stage: Tensors) -> Tensors:
@@ -42,7 +48,7 @@ class _Buffer:
         kept = self._kept()
         stages = [self._dense_ffn(), self._expert_ffn(), self._streamed_expert_ffn()]
         mixers, mask = self._mixers(), {}
-        if mixers and self._is_one_block and not self.layout.is_pipelined:
+        if mixers and self._is_one_block and not self.assigned.is_pipelined:
             mask = {"kq_mask": kept.pop("kq_mask", 0), "mtp_concat": 2 * self._embeddings}
         stages = [*map(_with_holes, stages), *(_with_holes(mixer) | mask for mixer in mixers)]
         tensors = kept | max(stages, key=lambda stage: sum(stage.values()))
@@ -53,7 +59,7 @@ class _Buffer:
         if self.duty & Duty.MIXER:
             own = [cache.scratch(self.place) for cache in self.assigned.caches]
             return [*own, *map(self._with_copy, self.assigned.copied_caches)]
-        if layout.settings.kv_offload and layout.placement.layer_places[0] != self.place:
+        if layout.settings.kv_offload and not self.assigned.holds_first_layer:
             return []
         # The host convolves its own recurrent state even when the projections are streamed, and
         # does the whole update when each drafted token needs a state.
@@ -82,7 +88,7 @@ class _Buffer:
     def _kept(self) -> Tensors:
         """The graph's inputs. A pipeline has a copy of them for each micro-batch under way."""
         layout, tensors = self.layout, Tensors()
-        copies = PIPELINE_COPIES if layout.is_pipelined else 1
+        copies = PIPELINE_COPIES if self.assigned.is_pipelined else 1
         if self.duty & Duty.MIXER or self._is_host:
             caches = (*self.assigned.caches, *self.assigned.copied_caches)
             attending = [cache for cache in caches if cache.has_mask]
@@ -110,7 +116,7 @@ class _Buffer:
         layout, graph = self.layout, graph_of(self.layout.setup.model)
         tensors = Tensors()
         if graph.block_input_width and (self._is_host or self.duty & Duty.MIXER):
-            copies = 1 + PIPELINE_COPIES * layout.is_pipelined
+            copies = 1 + PIPELINE_COPIES * self.assigned.is_pipelined
             tensors["inp_per_layer"] = copies * self._rows(graph.block_input_width)
         if not self.duty & Duty.MIXER:
             return tensors
@@ -118,13 +124,8 @@ class _Buffer:
             tensors["residuals, before and after"] = (
                 2 * (graph.residual_streams - 1) * self._embeddings
             )
-        if any(layer.top_k for kind in layout.layer_kinds for layer in (kind, *kind.beside)):
-            # Each block has its own, and all of them are allocated before the first runs.
-            by_block = layout.by_block(lambda cache: cache.chosen_bytes)
-            places = as_places(layout.placement.layer_places)[: len(by_block)]
-            is_streamed = (places == layout.placement.host) & (self.place == layout.stream_place)
-            is_here = (places == self.place) | is_streamed
-            tensors["zeros of top_k"] = layout.micro_batch * float(by_block[is_here].sum())
+        if self.assigned.chosen_bytes:
+            tensors["zeros of top_k"] = layout.micro_batch * self.assigned.chosen_bytes
         return tensors
 
     def _residuals(self) -> Tensors:
@@ -208,6 +209,6 @@ class _Buffer:
         if is_vulkan and logits["result_output"] > max([VULKAN_CHUNK_BYTES, *tensors.values()]):
             return tensors | {"result_output": logits["result_output"]}
         logits["holes"] = min(blocks_bytes, logits["result_output"] * _HOLES_BESIDE_LOGITS)
-        if self.layout.is_pipelined:
+        if self.assigned.is_pipelined:
             logits |= self._kept()
         return logits if sum(logits.values()) > blocks_bytes else tensors

@@ -53,13 +53,19 @@ def mtp_layout(layout: Layout) -> Layout | None:
     setup, placement = layout.setup, layout.placement
     if not layout.runs_mtp:
         return None
-    model, rows = _mtp_model(setup.model)
+    own_setup, rows = _mtp_setup(setup)
     own = replace(
         placement,
-        layer_places=placement.layer_places[-model.block_count - 1 :],
+        layer_places=placement.layer_places[-own_setup.model.block_count - 1 :],
         tensor_places=as_places(placement.tensor_places)[rows].tobytes(),
     )
-    return Layout(Setup(model, setup.machine, setup.build), _inherited(layout), own)
+    return Layout(own_setup, _inherited(layout), own)
+
+
+@lru_cache(maxsize=16)  # a setup's identity is the key of what its layouts share
+def _mtp_setup(setup: Setup) -> tuple[Setup, list[int]]:
+    model, rows = _mtp_model(setup.model)
+    return Setup(model, setup.machine, setup.build), rows
 
 
 def _inherited(layout: Layout) -> Settings:

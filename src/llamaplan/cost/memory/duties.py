@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from enum import IntFlag, auto
+from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +16,15 @@ from llamaplan.domain import Model
 from llamaplan.model.architectures.layers import is_listed
 
 
-class Duty(IntFlag):
-    """What a device does in a token's path."""
+class Duty(IntEnum):
+    """What a device does in a token's path, as bits. A Flag's `&` would take ten times as long."""
 
-    MIXER = auto()
-    DENSE_UP = auto()
-    DENSE_DOWN = auto()
-    EXPERT_UP = auto()
-    EXPERT_DOWN = auto()
-    OUTPUT = auto()
+    MIXER = 1
+    DENSE_UP = 2
+    DENSE_DOWN = 4
+    EXPERT_UP = 8
+    EXPERT_DOWN = 16
+    OUTPUT = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class Graph:
     expert_output_width: int  # less than the model's, where the experts work in a latent
     has_expert_gate: bool
     has_ffn_biases: bool
+    has_top_k: bool  # an indexer chooses the cells of some cache
     residual_streams: int  # what passes from block to block, in embeddings
     block_input_width: int  # of the embeddings that a token has for each block, all together
     step_duties: Places
@@ -46,8 +48,7 @@ class Graph:
     odd_half_bytes: NDArray[np.float64]  # by row: the smaller of a gate and an up that differ
 
 
-@dataclass(frozen=True, slots=True)
-class Streamed:
+class Streamed(NamedTuple):
     """What is copied from the host to a GPU, one tensor at a time."""
 
     largest_expert_bytes: float = 0.0
@@ -60,16 +61,18 @@ _NOTHING_STREAMED = Streamed()
 _MASKED = ("full", "window", "latent")
 
 
-@dataclass(frozen=True, slots=True)
-class Assignment:
-    """Of one device."""
+class Assignment(NamedTuple):
+    """All that one device's buffer depends on in a placement."""
 
     place: int
     duty: int  # of Duty
-    caches: list[Cache]  # the kinds that it holds and works on
-    copied_caches: list[Cache]  # those that lie elsewhere
+    caches: tuple[Cache, ...]  # the kinds that it holds and works on
+    copied_caches: tuple[Cache, ...]  # those that lie elsewhere
     streamed: Streamed
     attends_first: bool
+    holds_first_layer: bool
+    is_pipelined: bool
+    chosen_bytes: float  # for each token, of all its blocks that have an indexer
 
 
 @lru_cache(maxsize=64)
@@ -99,6 +102,7 @@ def graph_of(model: Model) -> Graph:
             (t.shape[-1] for t in table.tensors if t.name == "per_layer_model_proj.weight"), 0
         ),
         has_ffn_biases=any(n.endswith(("_exps.bias", "exp_probs_b.bias")) for n in table.names),
+        has_top_k=any(x.top_k for kind in table.layer_kinds for x in (kind, *kind.beside)),
         step_duties=duties,
         prompt_duties=np.where(is_last_ffn, np.uint8(0), duties),
         first_attending=next((block for block, x in enumerate(model.layers) if x.heads), 0),
@@ -144,17 +148,34 @@ def assignments(layout: Layout) -> list[Assignment]:
     np.bitwise_or.at(duties, places[table.steps], step_duties)
     held, copied = _caches_by_place(layout, places)
     first = places[graph.mixer_rows[graph.first_attending :][:1]].tolist()
+    chosen_bytes = _chosen_bytes(layout)
     return [
         Assignment(
             place,
             duty,
-            held[place],
-            copied[place],
+            tuple(held[place]),
+            tuple(copied[place]),
             streamed if place == layout.stream_place else _NOTHING_STREAMED,
             attends_first=place in first,
+            holds_first_layer=place == layout.placement.layer_places[0],
+            is_pipelined=layout.is_pipelined,
+            chosen_bytes=chosen_bytes[place],
         )
         for place, duty in enumerate(duties.tolist())
     ]
+
+
+def _chosen_bytes(layout: Layout) -> list[float]:
+    """By place. Each block has its own, and all of them are allocated before the first runs."""
+    host = layout.placement.host
+    if not graph_of(layout.setup.model).has_top_k:
+        return [0.0] * (host + 1)
+    by_block = layout.unplaced.chosen_bytes_by_block
+    places = as_places(layout.placement.layer_places)[: len(by_block)]
+    by_place: list[float] = np.bincount(places, by_block, host + 1).tolist()
+    if layout.stream_place is not None:
+        by_place[layout.stream_place] += by_place[host]
+    return by_place
 
 
 def _caches_by_place(layout: Layout, places: Places) -> tuple[list[list[Cache]], list[list[Cache]]]:

@@ -67,7 +67,9 @@ def memory_of(layout: Layout) -> MemoryUse:
     gpus, host = _pooled(layout, gpus, host)
     host = with_paging(layout, host)
     room_mib = max(host.spare_mib - 1, 0)
-    return MemoryUse(gpus, replace(host, server_cache_mib=min(server_cache_mib(layout), room_mib)))
+    return MemoryUse(
+        gpus, replace(host, server_cache_mib=min(server_cache_mib(layout.unplaced), room_mib))
+    )
 
 
 def _pooled(

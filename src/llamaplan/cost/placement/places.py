@@ -3,7 +3,7 @@
 import numpy as np
 
 from llamaplan.cost.placement.sites import sites_for
-from llamaplan.cost.setup import Layout, Setup
+from llamaplan.cost.setup import Layout, Setup, unplaced_layout
 from llamaplan.cost.table import Mask, Places, as_places, table_of
 from llamaplan.dialects.support import drafts_with_mtp
 from llamaplan.domain import NOT_LOADED, Placement, Settings
@@ -12,7 +12,7 @@ from llamaplan.model.architectures.layers import is_listed
 
 def bare_layout(setup: Setup, settings: Settings, context: int) -> Layout:
     """With its devices and its context, and no places yet."""
-    return Layout(setup, settings, Placement(sites_for(setup, settings), b"", b"", context))
+    return unplaced_layout(setup, settings, sites_for(setup, settings), context)
 
 
 def follow_layers(layout: Layout, layers: Places) -> Places:

@@ -25,9 +25,9 @@ def conversation_times(timing: Timing, request: Request) -> ConversationTimes:
     if not request.opening_tokens:
         return ConversationTimes(0.0, prompt_s, 0.0, output_s)
     opening_s = timing.seconds(Probe("pp", request.opening_tokens))
-    if not timing.layout.checkpoint_bytes:
+    if not timing.layout.unplaced.checkpoint_bytes:
         return ConversationTimes(opening_s, prompt_s, 0.0, output_s)
-    read_s = sum(map(timing.seconds, _pieces(timing.layout, request)))
+    read_s = sum(map(timing.seconds, _pieces(timing.layout.unplaced, request)))
     return ConversationTimes(opening_s, prompt_s, max(read_s - prompt_s, 0.0), output_s)
 
 

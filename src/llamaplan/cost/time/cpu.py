@@ -49,7 +49,8 @@ class CpuTime:
         fast = min(threads, max(cpu.performance_cores, 1), cores)
         busy_cores = fast + _EFFICIENCY_CORE * (min(threads, cores) - fast)
         self.doubled = doubled = min(max(threads - cores, 0) / cores, 1)
-        # Threads beyond the hardware's wait for a time slice at every barrier.
+        # Threads beyond the hardware's wait for a time slice at every barrier. OpenMP lets them
+        # sleep meanwhile, so the work between barriers takes no longer.
         logical = cores + cpu.performance_cores * (cpu.threads_per_core - 1)
         self.starved: float = max(threads / logical, 1) ** 2
         width = (cpu.vector_bits_per_cycle / 512) ** rates["cpu_width_power"]
@@ -65,8 +66,8 @@ class CpuTime:
         narrow = (min(cpu.vector_bits_per_cycle, 512) / 512) ** rates["cpu_width_power"]
         self.row_hz = self.plain_hz * narrow * (rates["arm_rows"] if cpu.isa in ARM_ISAS else 1)
         core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
-        self.cores_byte_s = self.starved / (busy_cores * core_gbs * 1e9)
-        self.memory_byte_s = self._memory_byte_s(cpu, ram) * self.starved
+        self.cores_byte_s = 1 / (busy_cores * core_gbs * 1e9)
+        self.memory_byte_s = self._memory_byte_s(cpu, ram)
         self.byte_s = slower_of(self.memory_byte_s, self.cores_byte_s)
 
     def _memory_byte_s(self, cpu: Cpu, ram: Ram) -> float:
@@ -124,7 +125,7 @@ class CpuTime:
     def _row_seconds(self, type_name: str, load: Load) -> tuple[float, float]:
         """For each weight: of its first token, and of all others. Each unpacks it anew."""
         token_s = 2 / (self.rates["cpu_matrix"] * self.row_hz)
-        first_s = token_s * self._type_cost(type_name, "tg") * self.starved
+        first_s = token_s * self._type_cost(type_name, "tg")
         further_s = token_s * self._type_cost(type_name, "pp") * self._scaling_loss()
         return first_s, further_s * (load.tokens - 1)
 
@@ -132,7 +133,7 @@ class CpuTime:
         """For each weight. Its first token pays for unpacking it, and the others share that."""
         rates = self.rates
         aged: float = rates["cpu_age"] ** self.traits.age_years
-        cycles = self._type_cost(type_name, "tg") * aged / rates["cpu_decode"] * self.starved
+        cycles = self._type_cost(type_name, "tg") * aged / rates["cpu_decode"]
         if load.step_tokens == 1:
             return cycles
         # Tiles gain nothing on a token or two.
@@ -158,7 +159,7 @@ class CpuTime:
         rates, cache, layer = self.rates, attention.cache, attention.cache.layer
         if isinstance(cache, RecurrentState):
             cycles = cache.updated_elements * tokens * rates["cpu_recurrent_cycles"]
-            return attention.count * cycles / self.plain_hz * self.starved
+            return attention.count * cycles / self.plain_hz
         cells = cache.attended(depth, tokens, "CPU")
         cycles = cache.flops(1, cells) * self._attention_cycles(layer, "tg")
         if tokens > 1:
@@ -182,4 +183,4 @@ class CpuTime:
         return rates.get(type_factor_name(f"{kind}_attention", test), 1.0) / rate
 
     def _scaling_loss(self) -> float:
-        return (1 + self.threads * self.sockets / self.rates["cpu_half_threads"]) * self.starved
+        return 1 + self.threads * self.sockets / self.rates["cpu_half_threads"]

@@ -1,6 +1,7 @@
 """How many weights an entry has, counted without building any of its files."""
 
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 from llamaplan.domain import Tensor
@@ -28,15 +29,15 @@ def weight_counts(entry: CatalogueEntry) -> WeightCounts:
     main_blocks = plan.metadata.main_blocks
     dense = experts = tables = mtp = 0
     for name, shape in plan.shapes.items():
-        tensor = Tensor(name, shape, "", 0)
-        if (tensor.block or 0) >= main_blocks:
-            mtp += tensor.elements
-        elif tensor.is_routed_expert:
-            experts += tensor.elements
-        elif name != "token_embd.weight" and tensor.is_lookup_table:
-            tables += tensor.elements
+        block, is_expert, is_table = _kind_of(name)
+        if block >= main_blocks:
+            mtp += prod(shape)
+        elif is_expert:
+            experts += prod(shape)
+        elif is_table:
+            tables += prod(shape)
         else:
-            dense += tensor.elements
+            dense += prod(shape)
     total = dense + experts + tables
     return WeightCounts(
         total + mtp if is_listed(plan.architecture, "counted_with_mtp") else total,
@@ -45,3 +46,11 @@ def weight_counts(entry: CatalogueEntry) -> WeightCounts:
         plan.metadata.count("expert_used_count") / (plan.experts or 1),
         tables if is_listed(plan.architecture, "lazy_tables") else 0,
     )
+
+
+@lru_cache(maxsize=2**14)  # models have most names in common
+def _kind_of(name: str) -> tuple[int, bool, bool]:
+    """Its block, whether it holds experts, and whether it is a table beside the embeddings."""
+    tensor = Tensor(name, (), "", 0)
+    is_table = name != "token_embd.weight" and tensor.is_lookup_table
+    return tensor.block or 0, tensor.is_routed_expert, is_table
