@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from llamaplan.machine import describe_machine, load_machine, save_machine
     from llamaplan.model import load_model
     from llamaplan.report.json.results import to_json
-    from llamaplan.workflows.bench import Experiment, bench
+    from llamaplan.workflows.bench import bench
     from llamaplan.workflows.calibrate import calibrate
     from llamaplan.workflows.compare import compare
     from llamaplan.workflows.convert import convert
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from llamaplan.workflows.render_report import render_report
     from llamaplan.workflows.results import load_result, save_result
     from llamaplan.workflows.serve import serve
+    from llamaplan.workflows.support.experiment import Experiment
     from llamaplan.workflows.support.setups import this_machine
     from llamaplan.workflows.tune import SearchOptions, tune
     from llamaplan.workflows.validate import validate
@@ -121,7 +122,7 @@ _OTHER_HOMES = {
     "save_machine": "machine",
     "load_model": "model",
     "to_json": "report.json.results",
-    "Experiment": "workflows.bench",
+    "Experiment": "workflows.support.experiment",
     "delete_measurements": "workflows.history",
     "export_measurements": "workflows.history",
     "list_measurements": "workflows.history",

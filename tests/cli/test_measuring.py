@@ -13,7 +13,7 @@ from llamaplan.cli.app import run
 from llamaplan.domain import Probe
 from llamaplan.importing import read_results
 from llamaplan.model import synthetic_model, write_stand_in
-from llamaplan.report.terminal.layout import speed
+from llamaplan.report.figures import speed
 from llamaplan.workflows import rehearse as rehearsing
 
 SHORT = ("--prompt", "32", "--output", "4")

@@ -2,12 +2,11 @@ import re
 
 from llamaplan.machine import describe_machine
 from llamaplan.machine.catalogue.cpus import cpu_names, find_chip
-from llamaplan.machine.catalogue.gpus import gpu_names
 from llamaplan.machine.catalogue.tables import read_table
 
 
 def test_every_gpu_row_is_reached_by_its_own_name():
-    assert len(gpu_names()) >= 200
+    assert len(read_table("gpus.txt")) >= 200
     wrong = []
     for row in read_table("gpus.txt"):
         size = "" if "%" in row["memory"] else f" {row['memory']}MiB"

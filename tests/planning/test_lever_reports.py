@@ -2,8 +2,10 @@
 those that are also in the shipped corpus.
 
 #n is an issue or a pull request of llama.cpp, and ik#n one of the fork's. Q38 is
-github.com/sudoingX/qwen38-mtp. Where a report leaves a part of its machine open, a usual one stands
-in. docs/levers.md lists the reports that are missed, and those that cannot be described.
+github.com/sudoingX/qwen38-mtp. The EPYC notes are an owner's, of November 2026 and of two EPYC
+7601s; they are second-hand, and their address is not known. Where a report leaves a part of its
+machine open, a usual one stands in. docs/levers.md lists the reports that are missed, and those
+that cannot be described.
 """
 
 from dataclasses import replace
@@ -118,7 +120,7 @@ def test_long_ngrams_pay_with_experts_in_ram_only_where_the_text_is_copied():
 
 
 def test_dspark_gains_on_gpus_and_loses_with_experts_in_ram():
-    # #25784: 40 to 80 on six GPUs. Notes of November 2026: 11.7 to 9.6.
+    # #25784: 40 to 80 on six GPUs. The EPYC notes: 11.7 to 9.6.
     lever = "--spec-type draft-dspark --spec-draft-n-max 5"
     assert (
         gain("deepseek-v4-flash-0731", ON_GPU, lever, machine_with("6x RTX 5090", **SERVER)) > 1.3
@@ -201,7 +203,7 @@ def test_the_expert_cache_beats_whole_blocks_in_the_same_room(quant, gpu, size_m
 
 
 def test_a_large_cache_gains_with_its_misses_on_the_cpu_and_a_small_one_hardly():
-    # Notes of November 2026: 12.9 to 17 with 23,936 MiB, and nothing with 3.5 GiB.
+    # The EPYC notes: 12.9 to 17 with 23,936 MiB, and nothing with 3.5 GiB.
     def with_cache(size_mib, **more):
         lever = f"--moe-cache-mib {size_mib} --moe-cache-cpu-share 0.95"
         machine = machine_with("2x RTX 3090 PCIe 3.0 x16", **TWO_SOCKETS)
@@ -268,7 +270,7 @@ BOUND = "numactl -N 0-3 -m 0-3 llama-server --numa numactl -t 32"
 
 
 def test_two_sockets_give_a_moe_a_little_more_than_one_and_only_with_spread_pages():
-    # Notes of November 2026: one socket 11.5 to 10.3; -lm none 7.1 to 4.9; badly placed, a half.
+    # The EPYC notes: one socket 11.5 to 10.3; -lm none 7.1 to 4.9; badly placed, a half.
     machine, model = machine_with("2x RTX 3090", **TWO_SOCKETS), "deepseek-v4.1-flash:UD-Q2_K_XL"
     spread = speed(model, f"{ON_GPU} -cmoe --numa distribute", machine).tg.tps
     assert 1.02 < spread / speed(model, f"{BOUND} {IN_RAM}", machine).tg.tps < 1.35
@@ -276,7 +278,7 @@ def test_two_sockets_give_a_moe_a_little_more_than_one_and_only_with_spread_page
     assert speed(model, f"{ON_GPU} -cmoe", machine).tg.tps < 0.9 * spread
 
 
-def test_more_threads_than_cores_lose_on_two_sockets():  # the same notes: 9.6 to 8.3
+def test_more_threads_than_cores_lose_on_two_sockets():  # the EPYC notes: 9.6 to 8.3
     machine = machine_with("2x RTX 3090", **TWO_SOCKETS)
     flags = f"{ON_GPU} -cmoe --numa distribute -t 48"
     assert gain("deepseek-v4.1-flash:UD-Q2_K_XL", flags, "-t 96", machine) < 1

@@ -1,6 +1,9 @@
 """What to run: the short list, against full plans of the other files."""
 
 import math
+import re
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -13,8 +16,9 @@ from llamaplan.cli.app import run
 from llamaplan.model import load_model
 from llamaplan.model.catalogue.entries import all_entries
 from llamaplan.model.quality import _ratings, board_for, estimated_kld
-from llamaplan.planning.merit import TurnSpeed
+from llamaplan.planning.merit import TurnSpeed, usable_speed
 from llamaplan.recommending.files import published_files
+from llamaplan.recommending.shortlist import AS_GOOD_WITHIN_KLD, LEAST_BITS
 
 OWNERS = {
     "laptop": {"gpus": "RTX 4060 Laptop", "cpu": "i7-13700H", "ram": "16GB DDR5", "os": "windows"},
@@ -37,33 +41,47 @@ def recommended(owner, task=None):
     return recommend(machine=machine_of(owner), task=task)
 
 
-def rivals(owner, task):
-    """The files of higher quality than the first choice that are smaller than all the memory."""
-    machine, first = machine_of(owner), recommended(owner, task).choices[0]
+def may_fit(owner, task=None):
+    """By their size alone, and without ik's quants."""
+    machine = machine_of(owner)
     cards_mib = sum(gpu.memory_mib for gpu in machine.gpus if gpu.is_card)
     return [
         file
         for file in published_files(board_for(task))
-        if (file.quality.score or 0) > first.quality.score
-        and file.memory_bytes < (machine.ram.size_gib * 1024 + cards_mib) * 2**20
+        if file.memory_bytes < (machine.ram.size_gib * 1024 + cards_mib) * 2**20
     ]
 
 
-def outruns(file, owner, task):
-    first = recommended(owner, task).choices[0].plan
-    try:
-        other = plan(f"{file.name}:{file.quant}", machine=machine_of(owner), engine="llama.cpp")
-    except (DoesNotFitError, InputError):  # the second: a quant of ik's
+def rivals(owner, task):
+    first = recommended(owner, task).choices[0]
+    return [
+        file for file in may_fit(owner, task) if (file.quality.score or 0) > first.quality.score
+    ]
+
+
+def speed_of(file, owner):
+    """None if it does not run there."""
+    model = load_model(f"{file.name}:{file.quant}")
+    with suppress(DoesNotFitError):
+        if not model.ik_only_types:
+            return TurnSpeed.of(plan(model, machine=machine_of(owner), engine="llama.cpp"))
+    return None
+
+
+def beats(file, owner, task=None):
+    """For a file of higher quality: it is faster, or else clearly better at a usable speed."""
+    first, speed = recommended(owner, task).choices[0], speed_of(file, owner)
+    if speed is None or not speed.times(1 / TOLERANCE).meets(usable_speed(first.plan.request)):
         return False
-    own, rival = TurnSpeed.of(first), TurnSpeed.of(other)
-    return rival.turn_s * TOLERANCE < own.turn_s and rival.tg_tps >= min(own.tg_tps, 10)
+    lead_kld = (file.quality.score - first.quality.score) / board_for(task).points_per_kld
+    return speed.turn_s * TOLERANCE < first.plan.turn_s or lead_kld > AS_GOOD_WITHIN_KLD
 
 
 @pytest.mark.parametrize("owner", SOME_OWNERS)
 @settings(max_examples=6)
 @given(task=st.sampled_from([None, "coding"]), data=st.data())
-def test_no_file_that_fits_beats_the_first_choice_on_quality_and_speed(owner, task, data):
-    assert not outruns(data.draw(st.sampled_from(rivals(owner, task))), owner, task)
+def test_no_file_that_fits_beats_the_first_choice(owner, task, data):
+    assert not beats(data.draw(st.sampled_from(rivals(owner, task))), owner, task)
 
 
 @slow
@@ -71,13 +89,30 @@ def test_no_file_that_fits_beats_the_first_choice_on_quality_and_speed(owner, ta
 def test_nor_does_any_of_the_nearest_in_size(owner):
     """Where the search's shortcuts would show first."""
     smallest = sorted(rivals(owner, None), key=lambda file: file.memory_bytes)[:8]
-    assert [file.quant for file in smallest if outruns(file, owner, None)] == []
+    assert [file.quant for file in smallest if beats(file, owner)] == []
 
 
-def test_a_smaller_quant_would_be_seen_to_outrun_it():
+def test_a_faster_file_or_a_better_one_would_be_seen_to_beat_it():
+    files = {(file.name, file.quant): file for file in published_files(board_for(None))}
+    assert beats(files["gpt-oss-20b", "MXFP4"], "5070 Ti")
+    slower = files["gemma-4-31b", "Q5_K_S"]
+    assert not beats(slower, "5070 Ti")
     first = recommended("5070 Ti").choices[0]
-    files = published_files(board_for(None))
-    assert outruns(next(f for f in files if f.name == "gpt-oss-20b"), "5070 Ti", None), first.model
+    own = files[first.model, first.quant]
+    assert beats(replace(own, quality=replace(own.quality, score=1500)), "5070 Ti")
+
+
+def test_no_larger_model_runs_than_the_largest():
+    (largest,) = (choice for choice in recommended("5070 Ti").choices if "largest" in choice.roles)
+    larger = [f for f in may_fit("5070 Ti") if f.weights.total > largest.parameters]
+    speeds = [speed_of(file, "5070 Ti") for file in larger if file.bits >= LEAST_BITS]
+    assert speeds and not any(speed and speed.tg_tps >= 2 for speed in speeds)
+
+
+def test_quants_that_lose_more_than_their_bits_say_are_not_offered(llamaplan):
+    assert "Q4_1" not in {file.quant for file in published_files(board_for(None))}
+    _, found = llamaplan("compare", "gemma-4-31b", "--quants", "Q4_1,IQ4_XS", "--cpu", "M3 Ultra")
+    assert "gemma-4-31b:IQ4_XS" in found["findings"][0]
 
 
 @pytest.mark.parametrize("owner", SOME_OWNERS)
@@ -111,6 +146,8 @@ def test_the_task_chooses_the_board_and_the_workload(llamaplan):
     first = coding["choices"][0]
     assert (first["model"], first["quality"]["rating"]) == ("qwen3.8-27b", 1595)
     assert chat["choices"][0]["workload"]["prompt_tokens"] == 256
+    _, stated = llamaplan("recommend", *DESKTOP, "--task", "chat", "--workload", "agent")
+    assert stated["choices"][0]["workload"]["prompt_tokens"] == 875
 
 
 @slow
@@ -150,6 +187,7 @@ def test_the_list_has_commands_and_credit_within_80_columns(capsys):
     lines = capsys.readouterr().out.splitlines()
     commands = [line for line in lines if line.startswith("llama-server -hf")]
     assert len(commands) >= 3 and max(len(line) for line in lines if line not in commands) <= 80
+    assert re.search(r"Or \S+: [\d.]+x as fast, for \d+ points less", " ".join(lines))
     assert "(CC BY 4.0)" in " ".join(" ".join(lines).split())
 
 

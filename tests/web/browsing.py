@@ -67,5 +67,6 @@ def enter(page, label, text):
 
 def ratios(page, row_name):
     heading = page.get_by_role("rowheader", name=row_name, exact=True)
+    expect(heading).to_be_visible()
     cells = page.locator("#pins tr").filter(has=heading).locator(".ratio")
     return [float(text.rstrip("×")) for text in cells.all_inner_texts()]

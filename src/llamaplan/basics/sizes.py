@@ -11,8 +11,8 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
 def parse_seconds(text: str) -> float:
-    """`90`, `90s`, `5m`, `5 min` or `1h30m`."""
-    typed = text.strip().lower()
+    """`90`, `90s`, `5m`, `5 min`, `1h30m` or `1h30`."""
+    typed = re.sub(r"(h(?:(?:ou)?rs?)? ?\d+)$", r"\1m", text.strip().lower())
     part = r"(\d{1,9}(?:\.\d+)?) ?(?:(s|m|h)(?:ec(?:ond)?s?|in(?:ute)?s?|(?:ou)?rs?)?|$) ?"
     if re.fullmatch(f"(?:{part}){{1,3}}", typed):
         seconds = sum(float(n) * _SECONDS[unit or "s"] for n, unit in re.findall(part, typed))

@@ -59,7 +59,7 @@ def trials_for(machine: Machine) -> Iterator[CalibrationTrial]:
         yield CalibrationTrial(f"CPU bandwidth and arithmetic, {name}", wide[name], on_cpu, flat)
     yield CalibrationTrial(f"CPU cost per layer, {fast} threads", thin, on_cpu, _request(64, 0))
     yield CalibrationTrial("CPU flash attention", attentive, on_cpu, deep)
-    if any(not gpu.address for gpu in machine.gpus):
+    if machine.has_local_gpus:
         on_gpu = replace(on_cpu, devices=None, gpu_layers=ALL_LAYERS)
         hybrid = replace(on_gpu, overrides=_EXPERTS_ON_CPU)
         pinned, batch = replace(hybrid, load_mode="none"), _request(512, 0)

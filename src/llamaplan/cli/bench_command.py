@@ -9,9 +9,9 @@ from llamaplan.dialects.settings_table import BY_FLAG
 from llamaplan.domain import InputError
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
 from llamaplan.report.terminal.sweep_view import sweep_view
-from llamaplan.workflows.bench import Experiment, parse_users
 from llamaplan.workflows.bench import bench as run_bench
 from llamaplan.workflows.compare import in_quants
+from llamaplan.workflows.support.experiment import Experiment, parse_users
 
 
 @Parameter(name="*", group=Group("Experiment", sort_key=0))
@@ -43,7 +43,7 @@ class _ExperimentOptions:
             None if self.prompt is None else parse_token_list(self.prompt),
             parse_token_list(self.output),
             parse_token_list(self.depth),
-            dict(map(_axis, self.grid or ())),
+            _grid(self.grid or []),
             self.repetitions,
             None if self.ctx is None else parse_tokens(self.ctx),
             parse_users(self.users),
@@ -51,12 +51,23 @@ class _ExperimentOptions:
         )
 
 
+def _grid(texts: list[str]) -> dict[str, list[str]]:
+    grid: dict[str, list[str]] = {}
+    for flag, values in map(_axis, texts):
+        grid[flag] = list(dict.fromkeys([*grid.get(flag, ()), *values]))
+    return grid
+
+
 def _axis(text: str) -> tuple[str, list[str]]:
-    name, _, values = text.replace(" ", "=", "=" not in text).partition("=")
+    name, _, values = text.partition("=" if "=" in text else " ")
     if not name.strip("-") or not values:
         raise InputError(f"'{text}' is not a grid. Write a flag and its values, as in ub=512,2048.")
     is_short = f"-{name}" in BY_FLAG
     flag = name if name.startswith("-") else ("-" if is_short else "--") + name
+    if flag in ("-ts", "--tensor-split") and "/" not in values:
+        raise InputError(
+            f"In '{text}', commas part the grid's values. Write ts=3/1,1/1 for two splits."
+        )
     return flag, [value.strip() for value in values.split(",")]
 
 

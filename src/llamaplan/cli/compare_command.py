@@ -15,7 +15,8 @@ def compare(
     changes: Annotated[
         list[str] | None,
         Parameter(
-            name="--try", help="A change: gpu=, gpu+=, ram=, cpu=, pcie= or disk=. Repeatable."
+            name="--try",
+            help="A change: gpu=, gpu+=, ram=, cpu=, cores=, pcie=, disk=, os=, rpc=. Repeatable.",
         ),
     ] = None,
     goal: options.GoalName = "request",

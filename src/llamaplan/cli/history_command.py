@@ -30,7 +30,7 @@ history = App(
 For example:
 
     llamaplan history
-    llamaplan history export --format csv -o runs.csv
+    llamaplan history export -o runs.csv
 """,
 )
 _USUAL_ROWS = 50
@@ -52,7 +52,7 @@ def list_all(
 ) -> None:
     """List the measurements, newest first."""
     if as_json:
-        print_json(history_json(*newest_measurements(limit or -1)))
+        print_json(history_json(*newest_measurements(limit)))
     else:
         print_view(history_view(*newest_measurements(limit or _USUAL_ROWS)))
 
@@ -68,14 +68,19 @@ def show(measurement_id: _Id, /, *, as_json: options.AsJson = False) -> None:
 def export(
     *ids: _Id,
     file_format: Annotated[
-        HistoryFormat, Parameter(name="--format", help="jsonl is what `llamaplan validate` reads.")
-    ] = "jsonl",
+        HistoryFormat | None,
+        Parameter(
+            name="--format",
+            help="Default: csv for a .csv file, or else jsonl, which `llamaplan validate` reads.",
+        ),
+    ] = None,
     output: Annotated[
         Path | None, Parameter(name=("--output", "-o"), help="A file. Default: stdout.")
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Export these measurements, or all of them."""
+    file_format = file_format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
     text, left_out = export_measurements(ids, file_format)
     if output:
         write_atomically(output, text)

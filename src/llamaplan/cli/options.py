@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from cyclopts import Group, Parameter
 
 from llamaplan.basics.progress import Progress
-from llamaplan.domain import Goal, InputError, Machine, Speculate, Workload, WorkloadKind
+from llamaplan.domain import Goal, InputError, Machine, Speculate, Task, Workload, WorkloadKind
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
+from llamaplan.domain.workload import usual_kind
 from llamaplan.machine import describe_machine, load_machine
 from llamaplan.machine.detection.other_systems import windows_shell
 from llamaplan.workflows.support.arguments import EngineLike
@@ -82,7 +83,7 @@ class MachineOptions:
 
     def described(self, engine: EngineLike = None) -> Machine | None:
         """None is this machine as it is. Remote hosts alone are added to this one."""
-        is_described = self.cpu or self.ram or self.gpu or self.cores is not None
+        is_described = self.cpu or self.ram or self.gpu
         start = self._start or (None if is_described else "this")
         if start == "this" and replace(self, machine=None) == MachineOptions():
             return None
@@ -133,7 +134,10 @@ class MachineOptions:
 class WorkloadOptions:
     ctx: Annotated[str | None, Parameter(help="Each user's context, such as 64k.")] = None
     users: Annotated[int, Parameter(help="Conversations at once.")] = 1
-    workload: Annotated[WorkloadKind, Parameter(help="A preset for the next three.")] = "agent"
+    workload: Annotated[
+        WorkloadKind | None,
+        Parameter(help="A preset for --prompt, --output and --depth. Default: agent."),
+    ] = None
     prompt: Annotated[str | None, Parameter(help="New tokens in a turn's prompt.")] = None
     output: Annotated[str | None, Parameter(help="Tokens generated in a turn.")] = None
     depth: Annotated[
@@ -145,12 +149,12 @@ class WorkloadOptions:
         Parameter(help="Each drafted token's chance, such as 0.8. Default: by the workload."),
     ] = None
 
-    def stated(self) -> Workload:
+    def stated(self, task: Task | None = None) -> Workload:
         lengths = (self.ctx, self.prompt, self.output)
         context, prompt, output = (None if n is None else parse_tokens(n) for n in lengths)
         depths = () if self.depth is None else parse_token_list(self.depth)
         return Workload(
-            self.workload,
+            self.workload or usual_kind(task),
             context,
             prompt,
             output,

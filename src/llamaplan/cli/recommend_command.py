@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -35,8 +34,6 @@ def recommend(
         llamaplan recommend --task coding --min-tg 30 --ctx 64k
         llamaplan recommend --gpu "RTX 5070 Ti" --ram "64GB DDR5-6000"
     """
-    if task == "chat" and workload.workload == options.USUAL_WORKLOAD.workload:
-        workload = replace(workload, workload="chat")
     with progress_on_stderr() as progress:
         result = find_models(
             task=task,
@@ -44,7 +41,7 @@ def recommend(
             every_model=every_model,
             machine=machine.described(engine),
             engine=engine,
-            workload=workload.stated(),
+            workload=workload.stated(task),
             progress=progress,
         )
     print_answer(result, recommendation_view, recommendation_json, as_json=as_json)

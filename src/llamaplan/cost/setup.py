@@ -25,6 +25,7 @@ from llamaplan.domain import (
     Machine,
     Model,
     Placement,
+    Request,
     Settings,
     Site,
 )
@@ -139,6 +140,10 @@ class Layout:
         if self.traits.has_cache_per_slot:
             return min(self.stream_cells, self.placement.context)
         return self.placement.context // self.slots
+
+    def deepest(self, request: Request) -> int:
+        """The greatest depth at which its prompt and output still fit in a slot."""
+        return max(self.slot_context - request.prompt_tokens - request.output_tokens, 0)
 
     def as_bench(self) -> "Layout":
         """The same tensors in the same places, in a bench tool or the dry run."""

@@ -33,6 +33,8 @@ ADDRESS_FLAGS = (
     *KEY_FLAGS,
 )
 FILE_FLAGS = ("-m", "--model", "--mmproj", "-md", "--lora", "--chat-template-file")
+# Their values may look like paths, and are none.
+TEXT_FLAGS = ("--api-prefix", "--reasoning-budget-message", "-r", "--reverse-prompt")
 NEGATABLE_SWITCHES = frozenset(
     "--jinja --webui --ui --warmup --context-shift --cont-batching --cache-prompt --slots --perf "
     "--mmproj-offload --mmproj-auto --prefill-assistant".split()

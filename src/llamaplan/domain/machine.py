@@ -113,5 +113,9 @@ class Machine:
         return self.shell or ("powershell" if self.system == "windows" else "sh")
 
     @property
+    def has_local_gpus(self) -> bool:
+        return any(not gpu.address for gpu in self.gpus)
+
+    @property
     def carved_mib(self) -> float:
         return sum(gpu.carved_mib for gpu in self.gpus if gpu.shares_host_ram)

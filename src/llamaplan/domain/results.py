@@ -64,6 +64,7 @@ class Tuning:
     interrupted: bool = False
     id: str = ""
     in_server: bool = False  # the runs behind `rows` were made there, on real text
+    baseline_environment: tuple[tuple[str, str], ...] | None = None  # None: the winner's
 
     @property
     def runs(self) -> int:
@@ -73,6 +74,20 @@ class Tuning:
     def evidence(self) -> Evidence:
         """Of its runs."""
         return "rehearsed" if self.stand_in else "measured"
+
+    @property
+    def baseline_variables(self) -> tuple[tuple[str, str], ...]:
+        own = self.baseline_environment
+        return self.winner.environment if own is None else own
+
+    @property
+    def has_baseline_command(self) -> bool:
+        """Whether the winner is started just as the baseline is."""
+        winner = self.winner
+        return (winner.command, winner.environment) == (
+            self.baseline_command,
+            self.baseline_variables,
+        )
 
     @property
     def keeps_baseline(self) -> bool:

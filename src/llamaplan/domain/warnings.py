@@ -168,6 +168,7 @@ class Warn(Enum):
         "{threads} threads are more than the {cores} cores that the run may use, so they wait on "
         "each other. Use -t {best}."
     )
+    CONTEXT_FROM_FLAGS = "The flags' own -c {own} counts, and not the {asked} that was asked for."
     TOO_FEW_THREADS = (
         "Without -t, llama.cpp may start only half as many threads as this CPU has fast cores. Add "
         "-t {best}."
@@ -409,8 +410,20 @@ class Warn(Enum):
     )
 
 
+# The engine refuses to start with these, however much memory there is.
+_BLOCKERS = (
+    Warn.QUANTIZED_V_NEEDS_FLASH,
+    Warn.UNEQUAL_LATENT_TYPES,
+    Warn.SPLIT_REFUSED,
+    Warn.SPLIT_NEEDS_FLASH,
+    Warn.EXPERT_CACHE_REFUSED,
+    Warn.ROW_SPLIT_REFUSED,
+)
 # What can overturn a verdict is said beside it, and not among the warnings at the end.
 _BESIDE_VERDICT = (
+    *_BLOCKERS,
+    Warn.SLOT_TOO_SMALL,
+    Warn.CONTEXT_FROM_FLAGS,
     Warn.ENGINE_CANNOT_LOAD,
     Warn.ENGINE_PASSED_OVER,
     Warn.NO_FILE_OF_THAT_NAME,
@@ -436,6 +449,10 @@ _BESIDE_VERDICT = (
     Warn.MACHINE_FROM_LOG,
     Warn.NOTHING_USABLE,
 )
+
+
+def blocks_loading(warnings: Iterable[str]) -> bool:
+    return not {warning.code for warning in _BLOCKERS}.isdisjoint(warning_codes(warnings))
 
 
 def beside_verdict(warnings: Iterable[str]) -> tuple[list[str], list[str]]:

@@ -139,3 +139,8 @@ class Workload:
         opening = max(min(preset.opening_tokens, context // 2), 1)
         turns = max((context - opening) // max(preset.growth_tokens, prompt + output), 1)
         return Request(context, prompt, output, depths, opening, turns, self.users)
+
+
+def usual_kind(task: str | None) -> WorkloadKind:
+    """Where only the task that models are rated for is stated."""
+    return "chat" if task == "chat" else "agent"

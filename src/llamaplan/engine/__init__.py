@@ -9,4 +9,3 @@ from llamaplan.engine.install import install_from_conda
 from llamaplan.engine.locate import engine_folder, program, tool, tool_in
 from llamaplan.engine.probe import probe_build
 from llamaplan.engine.runner import EngineRunner
-from llamaplan.engine.server_bench import needs_server

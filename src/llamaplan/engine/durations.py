@@ -63,3 +63,8 @@ def affordable(request: Request, seconds: Seconds, most_s: float, repetitions: i
         if run_seconds(seconds, all_probes(shorter), repetitions) <= most_s:
             break
     return shorter
+
+
+def most_seconds(expected_s: float) -> float:
+    """After which a run is given up. A first prediction for a machine can be far off."""
+    return 20 * expected_s + 120

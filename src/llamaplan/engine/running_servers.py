@@ -67,7 +67,7 @@ def running_server_warnings(machine: Machine) -> Iterator[CodedWarning]:
             holds = f"{server.vram_bytes / GIB:.1f} GiB of the GPU"
         else:
             holds = f"{server.ram_bytes / GIB:.1f} GiB of RAM" if server.ram_bytes else "memory"
-            holds += ", and probably the GPU" if any(not g.address for g in machine.gpus) else ""
+            holds += ", and probably the GPU" if machine.has_local_gpus else ""
         models = (last_name(value) for flag, value in pairwise(server.words) if flag in MODEL_FLAGS)
         name = ", with ".join(filter(None, (f"process {server.pid}", next(models, ""))))
         yield Warn.SERVER_RUNNING(server=printable(name[:200]), holds=holds)

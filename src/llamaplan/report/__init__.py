@@ -1,1 +1,1 @@
-"""Results as terminal output, JSON, Markdown, HTML, charts and launcher files."""
+"""Results as terminal output, JSON, Markdown, HTML and charts."""

@@ -20,7 +20,7 @@ def time_sentences(result: Prediction) -> list[str]:
             f"{whole}{busy}."
         ]
     again_s = result.rereading_s * request.users
-    again = f" Reading again takes {short_duration(again_s)} of that."
+    again = f" Reading the last answer again takes {short_duration(again_s)} of that."
     return [
         f"The opening, {request.opening_tokens:,} tokens in: {short_duration(result.opening_s)}.",
         f"A turn, {request.prompt_tokens:,} in and {request.output_tokens:,} out: {whole}{busy}."

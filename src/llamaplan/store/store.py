@@ -37,6 +37,8 @@ from llamaplan.store.codec import build_of_measurement, decode, encode
 from llamaplan.store.database import transaction
 from llamaplan.store.keys import build_key, counts_for, digest, new_id
 
+NO_LIMIT = -1  # as SQLite has it
+
 R = TypeVar("R", Prediction, Tuning, Sweep, Comparison)
 _KINDS: dict[str, type[Result]] = {
     "prediction": Prediction,
@@ -171,7 +173,7 @@ class Store:
         self,
         machine: Machine | None = None,
         build: Build | None = None,
-        limit: int = -1,
+        limit: int = NO_LIMIT,
         *,
         ids: Sequence[str] | None = None,
     ) -> list[tuple[Measurement, Model]]:
@@ -230,7 +232,7 @@ class Store:
         return stored
 
     def results(
-        self, *kinds: type[Result], result_id: str | None = None, limit: int = -1
+        self, *kinds: type[Result], result_id: str | None = None, limit: int = NO_LIMIT
     ) -> list[tuple[str, Result]]:
         """With the time of each, newest first."""
         names = [_NAMES[kind] for kind in kinds or _NAMES]

@@ -1,5 +1,4 @@
 """The page and its JSON API."""
 
-from llamaplan.web.app import create_app
 from llamaplan.web.inputs import PageInputs, read_inputs
 from llamaplan.web.server import address_of, listen, server_for

@@ -44,7 +44,7 @@ def answer(inputs: PageInputs, question: Question) -> Json:
 
 def _curve(layout: Layout, request: Request, predictor: Predictor) -> Prediction:
     """The same settings, from an empty context to the deepest that the request fits in."""
-    deepest = max(layout.slot_context - request.prompt_tokens - request.output_tokens, 0)
+    deepest = layout.deepest(request)
     steps = {min(layout.slot_context * n // _CURVE_STEPS, deepest) for n in range(_CURVE_STEPS + 1)}
     swept = replace(request, depths=tuple(sorted(steps | {request.depth})))
     return prediction_of(layout, swept, predictor)

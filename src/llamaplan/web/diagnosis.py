@@ -7,11 +7,13 @@ from llamaplan.web.pasted import read_paste, without_companions
 from llamaplan.web.question import Question
 from llamaplan.web.solving import setup_for
 from llamaplan.workflows.doctor import diagnosis_of
-from llamaplan.workflows.support.doctor_case import case_of
+from llamaplan.workflows.support.doctor_case import examine_setup
 
 
 def diagnosis(inputs: PageInputs, question: Question) -> Json:
     paste, model = read_paste(question), inputs.model(question.model, question.quant)
     setup, predictor = setup_for(inputs, question, model, paste.command.family)
-    case = case_of(paste.source, setup, predictor, question.stated_workload(), without_companions)
+    case = examine_setup(
+        paste.source, setup, predictor, question.stated_workload(), without_companions
+    )
     return diagnosis_json(diagnosis_of(paste.source, case))

@@ -10,7 +10,7 @@ from llamaplan.planning.levers.trials import keeping_mmap
 from llamaplan.planning.planner import anything_fits
 from llamaplan.recommending.files import smallest_file
 from llamaplan.report.json.results import Json
-from llamaplan.web.inputs import PageInputs, catalogue_entry
+from llamaplan.web.inputs import PageInputs, offered_entry
 from llamaplan.web.question import OpenQuestion
 from llamaplan.web.solving import setup_for
 from llamaplan.workflows.support.plan_tasks import task_for
@@ -36,7 +36,7 @@ def _model(entry: CatalogueEntry, machine: Machine) -> Json:
 def _quants(inputs: PageInputs, question: OpenQuestion) -> list[Json]:
     """Smallest first. Only a few are tried, since what is larger than a misfit is one too."""
     name, workload = question.model, question.stated_workload()
-    downloads = {} if name in inputs.files else catalogue_entry(name).downloads
+    downloads = {} if name in inputs.files else offered_entry(name).downloads
     sizes = {quant: download.size_bytes for quant, download in downloads.items()}
     sizes = sizes or {model.quant: model.size_bytes for model in inputs.quants(name)}
 

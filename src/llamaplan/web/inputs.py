@@ -17,6 +17,7 @@ from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalog
 from llamaplan.model.catalogue.names import find_entry
 from llamaplan.web.question import MAX_NAME_CHARACTERS, OpenQuestion
 from llamaplan.workflows.support.arguments import EngineLike, given_build
+from llamaplan.workflows.support.doctor_case import gpus_by_drivers
 from llamaplan.workflows.support.setups import installed_build, this_machine
 
 THIS = "this"
@@ -38,14 +39,14 @@ class PageInputs:
     def model(self, name: str, quant: str) -> Model:
         if name in self.files:
             return self.files[name]
-        entry = catalogue_entry(name)
+        entry = offered_entry(name)
         return load_from_catalogue(entry.name, quant or entry.default_quant)
 
     def quants(self, name: str) -> list[Model]:
         """Smallest first."""
         if name in self.files:
             return [self.files[name]]
-        return [self.model(name, quant) for quant in catalogue_quants(catalogue_entry(name).name)]
+        return [self.model(name, quant) for quant in catalogue_quants(offered_entry(name).name)]
 
     def machines_up_to(self, question: OpenQuestion) -> list[Machine]:
         """The machine that it asks about, after those of which that is an upgrade."""
@@ -81,7 +82,7 @@ class PageInputs:
         # Upgrades of this machine keep its build, or their ratios would compare two engines.
         is_this = _start_of(question) == THIS and not question.cpu
         installed = self.installed_build if is_this else None
-        needed = family or (model and family_needed(model))
+        needed = family or (family_needed(model) if model else None)
         if installed and needed in (None, installed.family):
             return installed
         return named_build(family) if family else None
@@ -107,6 +108,8 @@ def read_inputs(
         _read_architectures(build, files.values())
     # The library probes the engine, and runs its dry run, for a machine that says it is local.
     machines = {THIS: replace(this_machine(chosen or installed), is_local=False)}
+    if machines[THIS].unused_gpus:
+        gpus_by_drivers()  # kept for the doctor, so that no request has to ask a driver
     warnings = []
     for name in saved_machines():
         try:
@@ -146,7 +149,7 @@ def _start_of(question: OpenQuestion) -> str:
     return question.machine or ("" if question.cpu or question.ram or question.gpu else THIS)
 
 
-def catalogue_entry(typed: str) -> CatalogueEntry:
+def offered_entry(typed: str) -> CatalogueEntry:
     try:
         return find_entry(typed)
     except InputError:

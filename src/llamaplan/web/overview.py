@@ -9,12 +9,13 @@ from llamaplan.model.quality import RATINGS_DATE
 from llamaplan.report.json.recommendation import choice_json, recommendation_json
 from llamaplan.report.json.results import Json
 from llamaplan.store import Store
-from llamaplan.web.inputs import PageInputs, catalogue_entry
+from llamaplan.web.inputs import PageInputs, offered_entry
 from llamaplan.web.question import OpenQuestion, Question
 from llamaplan.web.solving import setup_for
 from llamaplan.workflows.recommend import Advisor
 from llamaplan.workflows.support.file_plans import FilePlans
 
+# Blanked, so that one advisor serves whichever model or paste the page shows.
 _NO_BEARING = {"model": "", "quant": "", "command": "", "entry": "", "goal": "request"}
 
 
@@ -39,7 +40,7 @@ def recommendation(inputs: PageInputs, question: OpenQuestion) -> Json:
 def best_quant(inputs: PageInputs, question: Question) -> Json:
     advisor, lock = _advisor_for(inputs, question)
     with lock:
-        choice = advisor.best_of(catalogue_entry(question.model).name)
+        choice = advisor.best_of(offered_entry(question.model).name)
     return {"choice": choice and choice_json(choice)}
 
 

@@ -1,9 +1,9 @@
 """A pasted launcher or log, explained without opening anything that it names."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from llamaplan.basics.text import last_name
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Setup
 from llamaplan.dialects import shell_line
@@ -99,7 +99,7 @@ def without_companions(setup: Setup, given: GivenFlags) -> tuple[Setup, GivenFla
 
 def suggested_model(inputs: PageInputs, paste: Paste, chosen: Model | None) -> Json | None:
     """The model that it names, if that is not the chosen one."""
-    file_name = re.split(r"[/\\]", (paste.command.flags.model or "")[-MAX_NAME_CHARACTERS:])[-1]
+    file_name = last_name((paste.command.flags.model or "")[-MAX_NAME_CHARACTERS:])
     given = {n: m for n, m in inputs.files.items() if m.path and m.path.name == file_name}
     if chosen in given.values():
         return None

@@ -3,7 +3,8 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from llamaplan.domain import Goal, InputError, Speculate, Task, Workload, WorkloadKind
-from llamaplan.domain.tokens import parse_tokens
+from llamaplan.domain.tokens import parse_token_list, parse_tokens
+from llamaplan.domain.workload import usual_kind
 
 MAX_NAME_CHARACTERS = 300
 MAX_PASTE_CHARACTERS = 250_000
@@ -35,7 +36,7 @@ class OpenQuestion(BaseModel):
     engine: str = ""
     ctx: str = ""
     users: str = ""
-    workload: WorkloadKind = "agent"
+    workload: WorkloadKind | None = None
     prompt: str = ""
     output: str = ""
     depth: str = ""
@@ -47,12 +48,13 @@ class OpenQuestion(BaseModel):
     entry: str = ""
 
     def stated_workload(self) -> Workload:
-        lengths = (self.ctx, self.prompt, self.output, self.depth)
-        context, prompt, output, depth = (parse_tokens(n) if n else None for n in lengths)
+        lengths = (self.ctx, self.prompt, self.output)
+        context, prompt, output = (parse_tokens(n) if n else None for n in lengths)
         if self.users and not self.users.isdecimal():
             raise InputError(f"'{self.users}' is no count of users. Give a whole number.")
-        depths, users = () if depth is None else (depth,), int(self.users or 1)
-        return Workload(self.workload, context, prompt, output, depths, users, self.speculate)
+        depths, users = parse_token_list(self.depth) if self.depth else (), int(self.users or 1)
+        kind = self.workload or usual_kind(self.task)
+        return Workload(kind, context, prompt, output, depths, users, self.speculate)
 
     def stated_min_tg(self) -> float | None:
         try:

@@ -7,6 +7,7 @@ from llamaplan.basics.arguments import one_or_many
 from llamaplan.basics.progress import Progress, Update, silent
 from llamaplan.cost import Setup
 from llamaplan.domain import (
+    CodedWarning,
     Comparison,
     ComparisonRow,
     DoesNotFitError,
@@ -20,10 +21,8 @@ from llamaplan.domain import (
 from llamaplan.machine import change_machine
 from llamaplan.machine.identity import summary_with_links
 from llamaplan.model import download_command, list_quants, with_quant
-from llamaplan.planning import plan_with_levers
 from llamaplan.planning.advice import machine_warnings
 from llamaplan.planning.findings import findings
-from llamaplan.workflows.plan import plan_prediction
 from llamaplan.workflows.recommend import what_fits
 from llamaplan.workflows.support.arguments import (
     EngineLike,
@@ -34,6 +33,7 @@ from llamaplan.workflows.support.arguments import (
 )
 from llamaplan.workflows.support.given_flags import FlagsLike, read_flags, with_companions
 from llamaplan.workflows.support.plan_tasks import task_for
+from llamaplan.workflows.support.plans import loadable_plan, plan_prediction
 from llamaplan.workflows.support.predictors import predictor_for, what_if_predictor
 from llamaplan.workflows.support.setups import (
     on_changed_machine,
@@ -41,8 +41,9 @@ from llamaplan.workflows.support.setups import (
     this_machine,
 )
 
-# Warnings that put a row's figures in doubt, and so are shown beside the table.
-_DOUBTS = (Warn.CACHE_ESTIMATED.code, Warn.DAMAGED_RUNS.code)
+# A row's warnings that put its figures in doubt, and so are shown beside the table.
+_SHOWN = (Warn.CACHE_ESTIMATED, Warn.DAMAGED_RUNS, Warn.FLAG_MISSPELT, Warn.FLAGS_NOT_MODELLED)
+_SHOWN_CODES = {warning.code for warning in _SHOWN}
 
 
 def compare(
@@ -68,7 +69,7 @@ def compare(
     machines = machines or {"": machine or this_machine(engine)}
     names, changes = in_quants(models, quants), one_or_many(changes or ())
     variants = {name: _variants(each, changes) for name, each in machines.items()}
-    rows = []
+    rows, warnings = [], list[CodedWarning]()
     for index, name in enumerate(names):
         progress(Update("Planning each row", index / len(names)))
         model = as_model(name)
@@ -80,14 +81,17 @@ def compare(
                     raise
                 found = [ComparisonRow(ModelInfo.of(model), "", None, str(error))]
             else:
-                found = [_row(setup, *variant, flags, workload, goal) for variant in own.items()]
+                found = [
+                    _row(setup, *variant, flags, workload, goal, warnings)
+                    for variant in own.items()
+                ]
             rows += [
                 replace(row, machine=machine_name, hardware=_hardware(own[row.change], own[""]))
                 for row in found
             ]
     all_machines = [each for own in variants.values() for each in own.values()]
-    warnings = [warning for each in all_machines for warning in machine_warnings(each)]
-    warnings += [w for row in rows if row.plan for w in row.plan.warnings if w.code in _DOUBTS]
+    warnings += [warning for each in all_machines for warning in machine_warnings(each)]
+    warnings += [w for row in rows if row.plan for w in row.plan.warnings if w.code in _SHOWN_CODES]
     said = list(findings(rows, goal))
     if not machines.keys() - {""} and not any(row.plan for row in rows):
         said.append(what_fits(machines[""], engine, workload))
@@ -125,13 +129,16 @@ def _row(
     flags: FlagsLike,
     workload: WorkloadLike,
     goal: Goal,
+    warnings: list[CodedWarning],
 ) -> ComparisonRow:
+    """Those about the flags are added to `warnings`."""
     changed = on_changed_machine(setup, machine)
     predictor = what_if_predictor(setup, changed) if change else predictor_for(setup)
     setup, given = with_companions(changed, read_flags(flags, changed.build))
+    warnings += given.warnings
     info, download = ModelInfo.of(setup.model), tuple(download_command(setup.model) or ())
     try:
-        found = plan_with_levers(task_for(setup, predictor, given.flags, workload, goal))
+        found = loadable_plan(task_for(setup, predictor, given.flags, workload, goal))
     except DoesNotFitError as error:
         return ComparisonRow(info, change, None, str(error), download)
     download = tuple(download_command(found.layout.setup.model) or ())  # it may be the MTP release

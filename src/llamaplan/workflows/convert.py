@@ -17,6 +17,7 @@ from llamaplan.workflows.support.arguments import (
     given_build,
 )
 from llamaplan.workflows.support.given_flags import GivenFlags
+from llamaplan.workflows.support.requests import with_workload
 
 
 def convert(
@@ -37,7 +38,7 @@ def convert(
         raise InputError("No engine to convert to was given. Name one, such as llama.cpp.")
     setup, given = read_setup(model, (), command, machine, source)
     settings, workload = given.flags.settings, as_workload(workload)
-    layout = resolve(setup, replace(settings, context=settings.context or workload.context))
+    layout = resolve(setup, with_workload(settings, workload))
     if not setup.machine.gpus and asks_for_gpus(settings):
         raise InputError(
             "The command places tensors on GPUs, and the machine has none, so that placement "

@@ -24,7 +24,6 @@ from llamaplan.domain import (
 from llamaplan.domain.warnings import beside_verdict
 from llamaplan.launchers.calls import Call, as_written
 from llamaplan.launchers.docker import in_own_container
-from llamaplan.workflows.plan import plan_prediction
 from llamaplan.workflows.support.arguments import (
     EngineLike,
     ModelLike,
@@ -32,12 +31,13 @@ from llamaplan.workflows.support.arguments import (
     as_workload,
     check_machine,
 )
-from llamaplan.workflows.support.doctor_case import Examined, case_of
+from llamaplan.workflows.support.doctor_case import Examined, examine_setup
 from llamaplan.workflows.support.doctor_setup import setup_of
 from llamaplan.workflows.support.doctor_sources import DoctorInput, read_source
 from llamaplan.workflows.support.given_flags import own_model_words
-from llamaplan.workflows.support.predictions import prediction_of
-from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.plans import plan_prediction
+from llamaplan.workflows.support.predictions import CACHE_QUANTIZED_TO, prediction_of
+from llamaplan.workflows.support.predictors import CALIBRATED_ON, predictor_for
 
 _STATED_TOKENS: dict[Test, int] = {"pp": 2048, "tg": 256}  # behind a speed that is only stated
 _MOST_TPS = 1e6
@@ -65,7 +65,7 @@ def doctor(
     source = read_source([Path(f) for f in one_or_many(files)], command, url, entry, test=test)
     source = _with_stated(source, {"pp": seen_pp, "tg": seen_tg}, workload)
     setup, doubts = setup_of(source, model, machine, engine)
-    found = diagnosis_of(source, case_of(source, setup, predictor_for(setup), workload))
+    found = diagnosis_of(source, examine_setup(source, setup, predictor_for(setup), workload))
     return replace(found, warnings=(*doubts, *found.warnings))
 
 
@@ -166,4 +166,5 @@ def _notes(source: DoctorInput, call: Call | None, chosen: Prediction) -> list[s
         notes.append(
             f"{inside}`export` with --name {call.name} replaces this entry in a config file."
         )
-    return [*notes, *(note for note in chosen.notes if note.startswith(("Calibrated", "The KV")))]
+    kept = (CALIBRATED_ON, CACHE_QUANTIZED_TO)  # a plan's other notes are not about the cure
+    return [*notes, *(note for note in chosen.notes if note.startswith(kept))]

@@ -56,6 +56,8 @@ def evolve(
     runs in a copy of `source`, which is only read. The result is also saved in `out`.
     """
     started, gates, workload = time.monotonic(), gates or Gates(), as_workload(workload)
+    if workload.users > 1:
+        raise InputError("evolve times one user's requests. Leave out --users.")
     checkout, recipe = source_folder(Path(source)), parse_recipe(build)
     changes = read_changes(one_or_many(options), [Path(patch) for patch in one_or_many(patches)])
     refuse_mentions(checkout, chain(*recipe.steps, *(change.options for change in changes)))

@@ -10,6 +10,7 @@ from llamaplan.domain import CodedWarning, InputError, Measurement, Model, Store
 from llamaplan.model import catalogue_shape
 from llamaplan.report.history_files import as_corpus_row, as_csv
 from llamaplan.store import Store
+from llamaplan.store.store import NO_LIMIT
 
 HistoryFormat = Literal["jsonl", "csv"]
 _Stored = list[tuple[Measurement, Model]]
@@ -58,10 +59,12 @@ def export_measurements(
     return "".join(lines), left_out
 
 
-def newest_measurements(limit: int) -> tuple[list[Measurement], int, tuple[CodedWarning, ...]]:
-    """Up to `limit` of them, how many are stored, and what is wrong with the store."""
+def newest_measurements(
+    limit: int | None,
+) -> tuple[list[Measurement], int, tuple[CodedWarning, ...]]:
+    """Up to `limit` of them or all, how many are stored, and what is wrong with the store."""
     store = Store()
-    newest = [measurement for measurement, _ in store.measurements(limit=limit)]
+    newest = [measurement for measurement, _ in store.measurements(limit=limit or NO_LIMIT)]
     return newest, store.count_measurements() - len(store.damaged), store.damage_warnings
 
 

@@ -9,7 +9,6 @@ from llamaplan.basics.sizes import MIB
 from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, Setup, memory_of
 from llamaplan.cost.splits import split_shares
-from llamaplan.dialects.drafting import chooses_drafts
 from llamaplan.dialects.signs import unreadable_types
 from llamaplan.domain import (
     HOST,
@@ -19,7 +18,6 @@ from llamaplan.domain import (
     InputError,
     Machine,
     Prediction,
-    Reason,
 )
 from llamaplan.engine import can_dry_run, dry_run, tools_of
 from llamaplan.model import write_stand_in
@@ -28,12 +26,11 @@ from llamaplan.model.catalogue.models import (
     is_from_catalogue,
     load_from_catalogue,
 )
-from llamaplan.planning import Plan, PlanTask, plan_with_levers, reasons_for
-from llamaplan.planning.advice import load_blockers, machine_warnings
-from llamaplan.planning.draft_files import with_draft_file
+from llamaplan.planning import Plan, PlanTask, plan_with_levers
+from llamaplan.planning.advice import machine_warnings
 from llamaplan.planning.levers.trials import planned
 from llamaplan.planning.planner import anything_fits
-from llamaplan.planning.share import share_cure, share_warnings
+from llamaplan.planning.share import share_cure
 from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike
 from llamaplan.workflows.support.dry_runs import gpu_excesses_mib
@@ -45,7 +42,7 @@ from llamaplan.workflows.support.given_flags import (
 )
 from llamaplan.workflows.support.loadable import is_loadable
 from llamaplan.workflows.support.plan_tasks import task_for
-from llamaplan.workflows.support.predictions import prediction_of
+from llamaplan.workflows.support.plans import loadable_plan, plan_prediction
 from llamaplan.workflows.support.predictors import predictor_for
 from llamaplan.workflows.support.setups import setup_for_predicting
 
@@ -101,31 +98,13 @@ def _gain_over(simple: Plan, task: PlanTask) -> float:
     return task.predicted_cost(simple.layout) / task.predicted_cost(plan_with_levers(task).layout)
 
 
-def plan_prediction(
-    found: Plan, predictor: Predictor, model_words: tuple[str, str] | None = None
-) -> Prediction:
-    prediction = prediction_of(found.layout, found.space.task.request, predictor, model_words)
-    warnings = (*prediction.warnings, *share_warnings(found))
-    reasons = reasons_for(found)
-    if "--no-mmproj" in prediction.command and "--no-mmproj" not in found.layout.settings.extra:
-        why = "or else any projector in the repo would be fetched and loaded too"
-        reasons = (Reason("--no-mmproj", why), *reasons)
-    own = found.space.task.own
-    if own and not chooses_drafts(own) and found.layout.setup.side_draft:
-        _, side_file = with_draft_file(found.layout.setup, found.layout.settings)
-        warnings += (side_file,) if side_file else ()
-    return replace(prediction, reasons=reasons, warnings=warnings, levers=found.levers)
-
-
 def checked_plan(task: PlanTask) -> tuple[Plan, list[str]]:
     """Planned again with a wider margin if the engine's dry run needs more than was counted."""
     try:
-        found = plan_with_levers(task)
+        found = loadable_plan(task)
     except DoesNotFitError as error:
         doubts = "".join(f" {text}" for text in machine_warnings(task.setup.machine))
         raise DoesNotFitError(f"{error}{share_cure(task)}{_smaller_quant(task)}{doubts}") from None
-    if blocker := next(load_blockers(found.layout), None):
-        raise InputError(blocker)
     setup = task.setup
     is_remote = bool(found.layout.settings.rpc_servers)  # planning reaches no other host
     # A dry run that really allocates is worth its time only where a GPU can overflow.

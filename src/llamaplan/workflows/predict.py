@@ -8,15 +8,7 @@ from llamaplan.calibration.local import Predictor
 from llamaplan.cost import Layout, Setup, resolve
 from llamaplan.dialects.drafting import DRAFTING_FLAGS
 from llamaplan.dialects.expert_cache import EXPERT_CACHE_FLAGS
-from llamaplan.domain import (
-    DoesNotFitError,
-    InputError,
-    Machine,
-    Prediction,
-    Request,
-    Settings,
-    Workload,
-)
+from llamaplan.domain import DoesNotFitError, InputError, Machine, Prediction, Request, Workload
 from llamaplan.planning import plan_with_levers
 from llamaplan.planning.rule_checks import rule_notes
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
@@ -31,9 +23,10 @@ from llamaplan.workflows.support.given_flags import (
     with_companions,
 )
 from llamaplan.workflows.support.loadable import is_loadable
-from llamaplan.workflows.support.plan_tasks import check_slots, rival_task
+from llamaplan.workflows.support.plan_tasks import rival_task
 from llamaplan.workflows.support.predictions import prediction_of
 from llamaplan.workflows.support.predictors import predictor_for, predictor_on
+from llamaplan.workflows.support.requests import context_warnings, request_for, with_workload
 from llamaplan.workflows.support.setups import (
     engine_of_family,
     imported_builds,
@@ -120,12 +113,11 @@ def predict_given(
     request = request_for(layout, workload)
     far = _far_speed(layout, predictor, request)
     if far and not workload.depths:  # the rows then show what was measured
-        room = max(layout.slot_context - request.prompt_tokens - request.output_tokens, 0)
-        request = replace(request, depths=(min(far.probe.depth, room),))
+        request = replace(request, depths=(min(far.probe.depth, layout.deepest(request)),))
     prediction = prediction_of(layout, request, predictor, own_model_words(setup, given))
     return replace(
         prediction,
-        warnings=(*given.warnings, *prediction.warnings),
+        warnings=(*given.warnings, *context_warnings(settings, workload), *prediction.warnings),
         notes=(*rule_notes(layout), *_extra_notes(layout), *prediction.notes),
     )
 
@@ -148,21 +140,6 @@ def _with_far_runs_build(
                 if _far_speed(ran, own, request_for(ran, workload)):
                     return ran, own
     return layout, predictor
-
-
-def with_workload(settings: Settings, workload: Workload) -> Settings:
-    """The workload's context and users, where the flags leave those open."""
-    if settings.context is None and workload.context is not None:
-        settings = replace(settings, context=workload.context * workload.users)
-    if settings.slots is None and workload.users > 1:
-        settings = replace(settings, slots=workload.users)
-    return settings
-
-
-def request_for(layout: Layout, workload: Workload) -> Request:
-    check_slots(layout.slots, workload)
-    each = min(layout.slot_context, layout.placement.context // workload.users)
-    return replace(workload.within(max(each, 1)), context=layout.placement.context)
 
 
 def _extra_notes(layout: Layout) -> list[str]:

@@ -21,6 +21,7 @@ from llamaplan.domain import (
     Warn,
     Workload,
 )
+from llamaplan.domain.workload import usual_kind
 from llamaplan.model.catalogue.entries import user_faults
 from llamaplan.model.quality import SOUND_BITS, board_for
 from llamaplan.planning.advice import machine_warnings
@@ -58,9 +59,9 @@ def recommend(
     `task` chooses the rating, and "chat" also the workload, unless one is given. No choice
     generates fewer than `min_tg` tokens a second. Raises DoesNotFitError when there is none.
     """
-    if workload is None and task == "chat":
-        workload = "chat"
-    advisor = Advisor(_plans_on(machine, engine, as_workload(workload)), task, min_tg)
+    advisor = Advisor(
+        _plans_on(machine, engine, as_workload(workload or usual_kind(task))), task, min_tg
+    )
     found = advisor.recommendation()
     if not every_model:
         return found

@@ -32,10 +32,10 @@ from llamaplan.engine.durations import (
     all_probes,
     load_seconds,
     longest_and_shortest,
+    most_seconds,
     run_seconds,
 )
 from llamaplan.planning import plan_with_levers
-from llamaplan.workflows.predict import request_for, with_workload
 from llamaplan.workflows.results import saving
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike, WorkloadLike, as_workload
 from llamaplan.workflows.support.given_flags import (
@@ -54,12 +54,12 @@ from llamaplan.workflows.support.measuring import (
 from llamaplan.workflows.support.plan_tasks import task_for
 from llamaplan.workflows.support.predictions import prediction_of, with_speed
 from llamaplan.workflows.support.predictors import predictor_for
+from llamaplan.workflows.support.requests import request_for, with_workload
 from llamaplan.workflows.support.setups import setup_for_running
 
 _REPETITIONS, _MOST_REPETITIONS = 3, 12
 _MEASURING_S = 75.0  # what lengths that the user leaves open are cut to
 _REPEATING_S = 40.0  # short runs are repeated more, since a noisy machine needs the samples
-_PATIENCE, _GRACE_S = 20, 120.0
 # What a slice cannot show, in log speed: a part for any slice, and one for a thin one.
 _SLICE_ERROR, _THIN_SLICE_ERROR, _FEWER_EXPERTS_ERROR = 0.05, 0.2, 0.12
 
@@ -149,7 +149,7 @@ def _measure(
     load_s = load_seconds(timing.layout.setup.model.size_bytes)
 
     def run(probes: list[Probe], repetitions: int, expected_s: float) -> Run:
-        ran = runner.measure(timing.layout, probes, repetitions, expected_s * _PATIENCE + _GRACE_S)
+        ran = runner.measure(timing.layout, probes, repetitions, most_seconds(expected_s))
         if not ran.ok:
             raise EngineError(
                 f"The slice would not run ({ran.cause}). "

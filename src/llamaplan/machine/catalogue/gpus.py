@@ -66,10 +66,6 @@ class CardMatch:
     spare_words: tuple[str, ...]
 
 
-def gpu_names() -> list[str]:
-    return list(dict.fromkeys(row["name"] for row in read_table("gpus.txt")))
-
-
 def maker_of(name: str) -> str:
     return next((_MAKER_BY_WORD[word] for word in _words(name) if word in _MAKER_BY_WORD), "")
 

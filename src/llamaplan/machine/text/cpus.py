@@ -96,7 +96,7 @@ def build_cpu(spec: CpuSpec, chip: Chip) -> Part[Cpu]:
     if chip.match == "family":
         note = f"{cpu.name} is not listed; its figures are those of the {one.name} ({chip.family})."
         return part.doubting(note, "clock_ghz", "fabric_gbs", "cache_mib")
-    cause = f"'{spec.name}' is not in the catalogue" if spec.name else "no model is named"
+    cause = f"'{spec.name}' is not in the catalogue" if spec.name else "none is named"
     default = f"a {chip.family} CPU with AVX2 at {cpu.clock_ghz:g} GHz"
     return part.doubting(f"{cause}; assuming {default}.", WHOLE)
 

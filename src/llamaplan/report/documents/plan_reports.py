@@ -24,8 +24,8 @@ from llamaplan.report.documents.blocks import (
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.sections import evidence_of, ranged
 from llamaplan.report.documents.setup_facts import setup_facts
+from llamaplan.report.figures import speed
 from llamaplan.report.request_times import speed_unit, time_sentences
-from llamaplan.report.terminal.layout import speed
 
 _MOST_NAMED = 3  # in a title
 _EVIDENCE = {

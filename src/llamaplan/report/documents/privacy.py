@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from llamaplan.dialects.passthrough import (
+    FILE_FLAGS,
     HIDDEN,
+    TEXT_FLAGS,
     hide_secrets,
     is_secret_variable,
     precedes_secret,
@@ -43,7 +45,7 @@ class Redactor:
             if name.endswith("command"):
                 keys.update(secrets_in(value))
                 folders.update(_split_path(word)[0] for word in value if _is_path(word))
-            elif name == "environment":
+            elif name.endswith("environment") and value:
                 keys.update(text for variable, text in value if is_secret_variable(variable))
             elif isinstance(value, Path):
                 folders.add(str(value.parent))
@@ -58,13 +60,14 @@ class Redactor:
         redacted: T = self._walk("", value)
         return redacted
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, *, has_folders: bool = True) -> str:
         for key in self._keys:
             text = text.replace(key, HIDDEN)
         text = hide_secrets(text)
         for folder in self._folders:
             text = text.replace(folder, "~")
-        text = _FOLDERS.sub("", _HOME.sub("~", text))
+        text = _HOME.sub("~", text)
+        text = _FOLDERS.sub("", text) if has_folders else text
         for user in self._users:
             text = re.sub(rf"(?<![^\W_]){re.escape(user)}(?![^\W_])", "USER", text)
         return text
@@ -72,7 +75,7 @@ class Redactor:
     def _walk(self, name: str, value: Any) -> Any:
         if name.endswith("command"):
             return tuple(map(self._word, ("", *value), value))
-        if name == "environment":
+        if name.endswith("environment") and value:
             return tuple((k, HIDDEN if is_secret_variable(k) else self.text(v)) for k, v in value)
         if isinstance(value, CodedWarning):
             return CodedWarning.of(value.code, self.text(value))
@@ -90,7 +93,9 @@ class Redactor:
             return HIDDEN
         if previous == "-ot" or re.fullmatch(r"--?[A-Za-z][\w-]*", word):
             return word
-        if _is_path(word):
+        if previous in TEXT_FLAGS:
+            return self.text(word, has_folders=False)
+        if _is_path(word) or (previous in FILE_FLAGS and not re.search(",|://", word)):
             word = _split_path(_HOME.sub("~", word))[1]
         return self.text(word)
 

@@ -7,9 +7,9 @@ from llamaplan.domain import Point, Prediction, Rate, Request
 from llamaplan.domain.measurement import has_users
 from llamaplan.domain.warnings import beside_verdict
 from llamaplan.report.documents.blocks import Block, Code, Fact, Facts, Heading, Mark, Table
+from llamaplan.report.figures import gib, speed
 from llamaplan.report.json.results import command_line
 from llamaplan.report.memory_rows import USES, memory_rows
-from llamaplan.report.terminal.layout import gib, speed
 
 TEST_NAMES = {"pp": "Prompt", "tg": "Generation"}
 GOALS = {

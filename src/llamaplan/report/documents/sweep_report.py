@@ -22,7 +22,7 @@ from llamaplan.report.documents.blocks import (
 )
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.setup_facts import setup_facts
-from llamaplan.report.terminal.layout import gib, speed
+from llamaplan.report.figures import gib, speed
 
 
 def sweep_report(result: Sweep, files: ModelFiles) -> Document:
@@ -134,4 +134,4 @@ def _not_measured(result: Sweep) -> Iterator[str]:
     yield "Whether these commands fit in the server at their full context."
     if not all(series.in_server for series in result.series):
         yield sections.RANDOM_TOKENS
-    yield "The quality of the answers." if has_users(_points(result)) else sections.NO_QUALITY
+    yield sections.NO_QUALITY

@@ -23,8 +23,8 @@ from llamaplan.report.documents.blocks import (
 from llamaplan.report.documents.model_files import ModelFiles
 from llamaplan.report.documents.sections import measured, measured_mark, measured_table
 from llamaplan.report.documents.setup_facts import setup_facts
+from llamaplan.report.figures import speed
 from llamaplan.report.request_times import speed_unit
-from llamaplan.report.terminal.layout import speed
 
 
 def tuning_report(result: Tuning, files: ModelFiles) -> Document:
@@ -95,13 +95,13 @@ def _verdict(result: Tuning) -> Iterator[Block]:
 def _commands(result: Tuning) -> Iterator[Block]:
     winner = result.winner
     # A baseline that won is told once, or `import` would count its runs twice.
-    is_same = winner.command == result.baseline_command
+    is_same = result.has_baseline_command
     yield Heading("Commands and measurements")
     if not is_same:
         yield Heading(f"Baseline: {result.baseline_name}", 3)
         yield Code(
             shell_line(
-                result.baseline_command, winner.settings.environment, winner.machine.command_shell
+                result.baseline_command, result.baseline_variables, winner.machine.command_shell
             )
         )
         if result.rows:

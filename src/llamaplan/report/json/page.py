@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from llamaplan.dialects import block_ranges, server_flags, shell_line
+from llamaplan.dialects import block_ranges, shell_line
 from llamaplan.domain import HOST, Measurement, Placement, Prediction, Tuning
-from llamaplan.domain.warnings import beside_verdict
+from llamaplan.domain.warnings import blocks_loading
+from llamaplan.report.history_files import flags_of
 from llamaplan.report.json.results import Json, point_json, to_json
 from llamaplan.report.memory_rows import memory_rows
 
@@ -16,7 +17,7 @@ def drawn_json(
     """`curve` is the same settings at many depths."""
     names = {site.name: site.device.name for site in placement.sites} | {HOST: "RAM"}
     return to_json(found) | {
-        "doubts": beside_verdict(found.warnings)[0],
+        "loads": not blocks_loading(found.warnings),
         "shown_memory": [asdict(row) | {"total_mib": row.total_mib} for row in memory_rows(found)],
         "remote_command_lines": [shell_line(remote.command) for remote in found.remote_commands],
         "devices": [_device(found, device, name) for device, name in names.items()],
@@ -24,7 +25,7 @@ def drawn_json(
         "measured": [
             point_json(point)
             | {
-                "flags": shell_line(server_flags(run.settings, found.build)),
+                "flags": shell_line(flags_of(run)),
                 "stand_in": run.stand_in,
             }
             for run in runs
@@ -47,5 +48,6 @@ def stored_tuning_json(created: str, run: Tuning) -> Json:
     return to_json(run) | {
         "created": created,
         "keeps_baseline": run.keeps_baseline,
-        "baseline_command_line": shell_line(run.baseline_command, (), shell),
+        "baseline_command_line": shell_line(run.baseline_command, run.baseline_variables, shell),
+        "has_baseline_command": run.has_baseline_command,
     }

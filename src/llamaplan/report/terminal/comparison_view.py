@@ -7,6 +7,7 @@ from llamaplan.domain import Build, Comparison, ComparisonRow, Family, LeverSide
 from llamaplan.domain.warnings import beside_verdict
 from llamaplan.planning.findings import best_quant_row, model_name
 from llamaplan.planning.goals import goal_score
+from llamaplan.report.figures import speed
 from llamaplan.report.terminal.layout import (
     BLANK,
     bullets,
@@ -16,7 +17,6 @@ from llamaplan.report.terminal.layout import (
     line,
     other_warnings,
     section,
-    speed,
     table,
 )
 

@@ -4,6 +4,7 @@ from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.domain import Diagnosis, Finding, SpeedCheck
+from llamaplan.report.figures import speed
 from llamaplan.report.terminal.layout import (
     BLANK,
     bullets,
@@ -14,7 +15,6 @@ from llamaplan.report.terminal.layout import (
     marked,
     other_warnings,
     section,
-    speed,
     table,
 )
 from llamaplan.report.terminal.prediction_view import remote_commands, subject

@@ -9,8 +9,9 @@ from llamaplan.basics.text import counted
 from llamaplan.domain import Measurement, Test
 from llamaplan.domain.measurement import has_users
 from llamaplan.machine import machine_key, summary
+from llamaplan.report.figures import speed
 from llamaplan.report.history_files import flags_of
-from llamaplan.report.terminal.layout import BLANK, bullets, command, line, section, speed, table
+from llamaplan.report.terminal.layout import BLANK, bullets, command, line, section, table
 
 
 def history_view(

@@ -74,11 +74,3 @@ def marked(mark: str, texts: Sequence[str], style: str) -> RenderableType:
 
 def with_saved_id(view: RenderableType, result_id: str) -> RenderableType:
     return Group(view, BLANK, line(f"Saved as {result_id}.", "dim")) if result_id else view
-
-
-def speed(tps: float) -> str:
-    return f"{tps:,.0f}" if tps >= 100 else f"{tps:.1f}" if tps >= 1 else f"{tps:.2g}"
-
-
-def gib(mib: float) -> str:
-    return f"{mib / 1024:,.1f}"

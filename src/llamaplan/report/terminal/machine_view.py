@@ -11,7 +11,8 @@ from llamaplan.cost.memory.room import pool_mib
 from llamaplan.domain import Machine
 from llamaplan.machine import summary
 from llamaplan.planning.advice import machine_warnings
-from llamaplan.report.terminal.layout import BLANK, bullets, doubts, gib, line, speed, table
+from llamaplan.report.figures import gib, speed
+from llamaplan.report.terminal.layout import BLANK, bullets, doubts, line, table
 
 
 def machine_view(machine: Machine, saved_to: Path | None = None) -> RenderableType:
@@ -81,7 +82,7 @@ def calibration_view(result: Calibration) -> RenderableType:
     return Group(
         line(
             f"Calibrated in {short_duration(result.seconds)}. On these runs, the median error "
-            f"fell from {before:.0%} to {after:.0%}.",
+            f"went from {before:.0%} to {after:.0%}.",
             "bold",
         ),
         line(f"{result.build.label} on {summary(result.machine)}", "dim"),

@@ -8,7 +8,9 @@ from rich.text import Text
 from llamaplan.basics.sizes import GIB, short_tokens
 from llamaplan.dialects import block_ranges
 from llamaplan.domain import HOST, Prediction, Rate
+from llamaplan.domain.warnings import blocks_loading
 from llamaplan.machine import summary
+from llamaplan.report.figures import gib, speed
 from llamaplan.report.memory_rows import USES, memory_rows
 from llamaplan.report.request_times import time_sentences
 from llamaplan.report.terminal.layout import (
@@ -16,12 +18,10 @@ from llamaplan.report.terminal.layout import (
     bullets,
     command,
     doubts,
-    gib,
     indented,
     line,
     other_warnings,
     section,
-    speed,
     table,
 )
 
@@ -51,7 +51,9 @@ def headline(result: Prediction) -> RenderableType:
         f"{speed(row.tg.tps)} t/s generation{each}, {speed(row.pp.tps)} t/s prompt, "
         f"{short_tokens(row.depth)} deep ({result.evidence})"
     )
-    if result.fits:
+    if result.fits and blocks_loading(result.warnings):
+        verdict = line(f"Would not load. If it did: {speeds}", "bold red")
+    elif result.fits:
         verdict = line(f"Fits: {speeds}", "bold green")
     else:
         short_mib = -sum(min(device.spare_mib, 0) for device in result.memory)

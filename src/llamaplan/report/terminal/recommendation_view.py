@@ -4,9 +4,9 @@ from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
 from llamaplan.domain import Choice, Recommendation, Role, Warn
-from llamaplan.domain.warnings import beside_verdict
 from llamaplan.machine import summary
 from llamaplan.model.quality import RATINGS_DATE, board_for
+from llamaplan.report.figures import speed
 from llamaplan.report.terminal.layout import (
     BLANK,
     command,
@@ -15,7 +15,6 @@ from llamaplan.report.terminal.layout import (
     line,
     other_warnings,
     section,
-    speed,
     table,
 )
 from llamaplan.report.terminal.prediction_view import remote_commands
@@ -38,6 +37,7 @@ def recommendation_view(result: Recommendation) -> RenderableType:
     shortlist = [choice for choice in result.choices if choice.roles]
     return Group(
         line(f"Run {first.model}:{first.quant}, {_role_words(first, result)}.", "bold green"),
+        _faster_one(result),
         doubts(result.warnings),
         line(summary(result.machine), "dim"),
         BLANK,
@@ -48,6 +48,18 @@ def recommendation_view(result: Recommendation) -> RenderableType:
         other_warnings(result.warnings),
         BLANK,
         line(f"For the reasons: llamaplan plan {first.model}:{first.quant}"),
+    )
+
+
+def _faster_one(result: Recommendation) -> RenderableType:
+    """What its speed costs, since many would rather have that one."""
+    first, *others = result.choices
+    fastest = next((choice for choice in others if "fastest" in choice.roles), None)
+    if fastest is None or first.quality.score is None or fastest.quality.score is None:
+        return Group()
+    return line(
+        f"Or {fastest.model}:{fastest.quant}: {first.plan.turn_s / fastest.plan.turn_s:.1f}x as "
+        f"fast, for {first.quality.score - fastest.quality.score:.0f} points less."
     )
 
 
@@ -94,7 +106,7 @@ def _command(number: int, choice: Choice, result: Recommendation) -> RenderableT
         f"{number}. {words[0].upper()}{words[1:]}",
         *remote_commands(plan),
         command(plan.command, plan.environment, plan.machine.command_shell),
-        doubts(beside_verdict(own)[0]),
+        doubts(own),
         *(line(text, "yellow") for text in needs),
         _on_disk(choice),
     )

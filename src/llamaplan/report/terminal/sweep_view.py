@@ -10,7 +10,8 @@ from llamaplan.domain import Series, Sweep
 from llamaplan.domain.measurement import has_users
 from llamaplan.machine import summary
 from llamaplan.planning.advice import machine_warnings
-from llamaplan.report.terminal.layout import BLANK, bullets, doubts, line, section, speed, table
+from llamaplan.report.figures import speed
+from llamaplan.report.terminal.layout import BLANK, bullets, doubts, line, section, table
 from llamaplan.report.terminal.tuning_view import with_spread
 
 

@@ -5,8 +5,9 @@ from rich.console import Group, RenderableType
 from llamaplan.basics.sizes import short_duration, short_tokens
 from llamaplan.basics.text import counted
 from llamaplan.domain import Point, Tuning
+from llamaplan.report.figures import gib, speed
 from llamaplan.report.request_times import speed_unit
-from llamaplan.report.terminal.layout import doubts, gib, indented, line, section, speed, table
+from llamaplan.report.terminal.layout import doubts, indented, line, section, table
 from llamaplan.report.terminal.prediction_view import commands, memory_section, remarks, subject
 
 

@@ -11,11 +11,12 @@ export function speedCard(test, prediction) {
   const rows = prediction.curve.map((row) => ({ depth: row.depth, ...row[test] }));
   const points = prediction.measured.filter((point) => point.test === test);
   const own = rows.find((row) => row.depth === prediction.speed.at(-1).depth);
+  const { context, users } = prediction.workload;
   const plot = html("div", { class: "plot", style: { height: `${HEIGHT_PX}px` } });
   // Drawn at its true width, so that the labels keep their size on a phone.
   const observer = new ResizeObserver(([{ contentRect }]) => {
     if (!plot.isConnected) return observer.disconnect();
-    fill(plot, drawing(test, rows, points, own, prediction.workload.context, contentRect.width));
+    fill(plot, drawing(test, rows, points, own, Math.floor(context / users), contentRect.width));
   });
   observer.observe(plot);
   const heading = { id: `${test}-chart`, title: TITLES[test], aside: "t/s against depth" };

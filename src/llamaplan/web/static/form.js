@@ -37,7 +37,7 @@ export function setUpForm(choices, onQuestion) {
   form.addEventListener("change", ({ target }) => {
     if (target === controls.model) fill(controls.quant);
     if (target === controls.machine) startFromMachine();
-    if (target === controls.task && target.value) controls.workload.value = target.value === "chat" ? "chat" : "agent";
+    if (target === controls.task) followTask();
     report(target.tagName !== "SELECT" && target.name);
   });
   byId("toggle-paste").addEventListener("click", () => {
@@ -50,6 +50,12 @@ export function setUpForm(choices, onQuestion) {
     report();
   });
   for (const kind of ["cpu", "gpu"]) offerParts(kind);
+}
+
+/** The plan that a row leads to has no task, so the form states the workload that goes with it. */
+function followTask() {
+  const { task, workload } = controls;
+  if (task.value && ["agent", "chat"].includes(workload.value)) workload.value = task.value === "chat" ? "chat" : "agent";
 }
 
 /** A change is made after the parts, so one of the same part would undo what is being typed. */

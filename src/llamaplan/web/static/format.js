@@ -19,5 +19,5 @@ export const tokens = (count) =>
 /** As a number and its unit. */
 export function duration(seconds) {
   if (seconds < 120) return [fixed(seconds, seconds < 10 ? 1 : 0), "s"];
-  return seconds < 7200 ? [fixed(seconds / 60, 1), "min"] : [fixed(seconds / 3600, 1), "h"];
+  return seconds < 7200 ? [fixed(seconds / 60, 0), "min"] : [fixed(seconds / 3600, 1), "h"];
 }

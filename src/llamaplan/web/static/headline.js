@@ -15,7 +15,7 @@ export function headline(answer, isPasted, onModel) {
   const { prediction, suggested_model: suggested } = answer;
   const problem = !answer.fits && (answer.problem || overflow(prediction));
   const serious = prediction ? sortedWarnings(prediction).serious : [];
-  const tone = !answer.fits ? "bad" : serious.length > 0 ? "warning" : "good";
+  const tone = !answer.fits || isRefused(answer) ? "bad" : serious.length > 0 ? "warning" : "good";
   return [
     html(
       "div",
@@ -38,7 +38,9 @@ export const machineLines = ({ machine, assumed }) => [
   assumed.length > 0 && html("p", { class: "quiet small" }, message(assumed.join(" "))),
 ];
 
-export const verdict = (answer) => (answer.fits ? "Fits" : "Does not fit");
+export const verdict = (answer) => (!answer.fits ? "Does not fit" : isRefused(answer) ? "Would not load" : "Fits");
+
+const isRefused = ({ prediction }) => prediction?.loads === false;
 
 function facts({ model, workload, engine }, isPasted) {
   const { context: all, users } = workload;

@@ -1,5 +1,5 @@
 // The view of a machine: the short list, then every model that runs on it.
-import { without } from "./address.js";
+import { withDefaults, without } from "./address.js";
 import { ask } from "./api.js";
 import { byId, fill, html } from "./dom.js";
 import { draw, showError } from "./drawing.js";
@@ -18,7 +18,7 @@ const ROLES = {
 };
 
 export async function showMachine(question, paste, { open }, isLatest) {
-  const situation = without(question, "quant", "command", "entry", "goal");
+  const situation = withDefaults(without(question, "quant", "command", "entry", "goal"));
   const found = await ask("recommend", situation);
   const onChoice = ({ model, quant }) => open({ ...question, model, quant });
   const isDrawn = await draw(isLatest, () => {

@@ -28,6 +28,8 @@ async function update(changes, isStep = true) {
   if (!isLatest()) return;
   const { question, pins } = state;
   const actions = { open, tryChange, unpin, isPinned };
+  // A paste without a command that can be read would be compared as the plan.
+  if (paste && !paste.has_command) byId("pin").disabled = true;
   if (paste?.error) await draw(isLatest, () => showError(paste.error));
   else if (question.model) await showPlan(question, paste, pins, actions, isLatest);
   else await showMachine(question, paste, actions, isLatest);

@@ -1,5 +1,5 @@
 // The view of one model: its answer, the doctor's findings, and the setups beside it.
-import { shared, without } from "./address.js";
+import { shared, withDefaults, without } from "./address.js";
 import { ask } from "./api.js";
 import { details } from "./details.js";
 import { findingsCard, flagsCard } from "./doctor.js";
@@ -54,7 +54,7 @@ async function showPins(question, pins, actions, isLatest) {
 
 /** A smaller quant, if one fits, and the models that are recommended here. */
 async function showWhatFits(question, { open }, isLatest) {
-  const situation = without(question, "model", "quant", "command", "entry", "goal");
+  const situation = withDefaults(without(question, "model", "quant", "command", "entry", "goal"));
   const { choice } = await ask("best-quant", { ...situation, model: question.model });
   if (!isLatest()) return;
   const { choices = [] } = await ask("recommend", situation);

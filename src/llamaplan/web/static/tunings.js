@@ -41,7 +41,7 @@ function body(run) {
     gainWords(gain),
   ]);
   // A baseline that was kept would only be compared with itself.
-  const isKept = run.command_line === run.baseline_command_line;
+  const isKept = run.has_baseline_command;
   const columns = run.keeps_baseline ? 2 : undefined;
   const headings = [`${run.stand_in ? "Rehearsed" : "Measured"}, t/s`, "Baseline", "Tuned", "Gain (95% range)"];
   const trials = run.trials.map((trial) => [

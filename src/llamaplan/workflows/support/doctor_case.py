@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from llamaplan.basics.bisection import last_true
@@ -10,11 +11,10 @@ from llamaplan.cost import Layout, Setup, Timing, memory_of, resolve, shipped
 from llamaplan.cost.acceptance import drafted
 from llamaplan.cost.repacking import lacks_vector_code
 from llamaplan.diagnosing.case import SlowCase, without_gpus
-from llamaplan.domain import CodedWarning, Disk, Point, Request, Warn, Workload
+from llamaplan.domain import CodedWarning, Device, Disk, Point, Request, Warn, Workload
 from llamaplan.launchers.command import Command
 from llamaplan.machine import detect_machine
 from llamaplan.planning.advice import asks_for_gpus
-from llamaplan.workflows.predict import request_for, with_workload
 from llamaplan.workflows.support.doctor_setup import logged_command
 from llamaplan.workflows.support.doctor_sources import DoctorInput
 from llamaplan.workflows.support.given_flags import (
@@ -25,6 +25,7 @@ from llamaplan.workflows.support.given_flags import (
     with_companions,
 )
 from llamaplan.workflows.support.plan_tasks import DEFAULT_CONTEXT, rival_task
+from llamaplan.workflows.support.requests import request_for, with_workload
 
 _TELLING_REQUESTS = 3
 _BEYOND_CPU = 2.5  # times the speed that is predicted for it
@@ -38,7 +39,7 @@ class Examined(NamedTuple):
     warnings: tuple[CodedWarning, ...]
 
 
-def case_of(
+def examine_setup(
     source: DoctorInput,
     setup: Setup,
     predictor: Predictor,
@@ -68,9 +69,17 @@ def case_of(
         command.call and re.search("--interleave|numactl -i", " ".join(command.call.wrapper))
     )
     case = SlowCase(
-        mended, as_run, task, predictor, source.log, seen, is_running, why_no_gpu, is_interleaved
+        mended,
+        as_run,
+        task,
+        predictor,
+        source.log,
+        seen,
+        is_running=is_running,
+        why_no_gpu=why_no_gpu,
+        is_interleaved=is_interleaved,
+        is_contained=bool(in_container),
     )
-    case = replace(case, is_contained=bool(in_container))
     doubts = (Warn.NO_COMMAND(source=source.name),) if command.call is None else ()
     return Examined(case, command, given, doubts)
 
@@ -104,7 +113,7 @@ def _with_acceptance(layout: Layout, accepted_share: float) -> Layout:
 
 def _why_no_gpu(source: DoctorInput, command: Command, layout: Layout) -> str:
     machine, log = layout.setup.machine, source.log
-    if not any(not gpu.address for gpu in machine.gpus):
+    if not machine.has_local_gpus:
         return "".join(machine.unused_gpus[:1])
     if log.no_gpu:
         return f"The log says '{log.no_gpu}'."
@@ -126,13 +135,19 @@ def _why_no_gpu(source: DoctorInput, command: Command, layout: Layout) -> str:
     return "" if is_too_fast else f"{cause}."
 
 
+@cache
+def gpus_by_drivers() -> tuple[Device, ...]:
+    """This machine's, whether or not an engine sees them."""
+    return detect_machine(None).gpus
+
+
 def _mended(layout: Layout) -> Layout:
     """On an engine that has this CPU's code, and sees this machine's GPUs."""
     setup = layout.setup
     if lacks_vector_code(setup.build.cpu_features):
         setup = replace(setup, build=replace(setup.build, cpu_features=None))
     if setup.machine.unused_gpus and not setup.machine.gpus:
-        setup = replace(setup, machine=replace(setup.machine, gpus=detect_machine(None).gpus))
+        setup = replace(setup, machine=replace(setup.machine, gpus=gpus_by_drivers()))
     return layout if setup is layout.setup else resolve(setup, layout.settings)
 
 
@@ -156,8 +171,8 @@ def _request(layout: Layout, workload: Workload, source: DoctorInput) -> Request
     depth = max(log.reread_tokens, *(probe.depth for probe in seen.values()))
     if log.rereadings and not depth:
         depth = seen["pp"].tokens if "pp" in seen else request.depth
-    room = max(layout.slot_context - prompt - output, 0)
-    return replace(request, prompt_tokens=prompt, output_tokens=output, depths=(min(depth, room),))
+    request = replace(request, prompt_tokens=prompt, output_tokens=output)
+    return replace(request, depths=(min(depth, layout.deepest(request)),))
 
 
 def _within(point: Point, layout: Layout) -> Point:

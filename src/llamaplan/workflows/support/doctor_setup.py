@@ -93,9 +93,9 @@ def _machine(
             source.log.nearby.logged_build,
             hardware,
             parse_flags([]).settings,
-            True,
-            (),
-            (),
+            has_flags=True,
+            points=(),
+            lines=(),
         )
         if hardware.gpu_info and contradiction(stated, this_machine()):
             machine = describe_machine(cpu=hardware.cpu_info or None, gpus=source.log.gpus)

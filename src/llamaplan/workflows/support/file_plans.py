@@ -23,8 +23,8 @@ from llamaplan.planning import PlanTask, plan_with_levers
 from llamaplan.planning.merit import TurnSpeed
 from llamaplan.planning.sketch import Sketch, sketch_of
 from llamaplan.recommending.files import PublishedFile
-from llamaplan.workflows.plan import plan_prediction
 from llamaplan.workflows.support.plan_tasks import task_for, usual_context
+from llamaplan.workflows.support.plans import plan_prediction
 
 SetupFor = Callable[[Model], tuple[Setup, Predictor]]
 

@@ -31,8 +31,12 @@ class GivenFlags:
 Companions = Callable[[Setup, GivenFlags], tuple[Setup, GivenFlags]]
 
 
+def words_of(flags: FlagsLike) -> list[str]:
+    return split_words(flags) if isinstance(flags, str) else list(map(str, flags))
+
+
 def read_flags(flags: FlagsLike, build: Build) -> GivenFlags:
-    words = split_words(flags) if isinstance(flags, str) else list(map(str, flags))
+    words = words_of(flags)
     if words and not words[0].startswith(("-", "–", "—")):
         raise InputError(
             f"The flags start with '{words[0]}', which is no flag. After -- put llama-server's "
@@ -74,7 +78,7 @@ def given_by(command: Command, setup: Setup) -> GivenFlags:
 
 def why_no_gpu_in_container(command: Command, machine: Machine) -> str | None:
     container = command.call and command.call.container
-    if not container or not any(not gpu.address for gpu in machine.gpus):
+    if not container or not machine.has_local_gpus:
         return None
     if is_for_cpu_alone(container):
         return f"The image {container.image} is built for the CPU alone"

@@ -17,6 +17,7 @@ from llamaplan.domain import (
     Model,
     ModelInfo,
     Run,
+    Settings,
     Source,
     Warn,
 )
@@ -97,10 +98,14 @@ def _said(warnings: list[CodedWarning], progress: Progress) -> list[CodedWarning
     return warnings
 
 
+def as_recorded(layout: Layout) -> Settings:
+    """With the placement spelled out, so that they mean the same when read back."""
+    return replace(express(layout), flash_attention=layout.flash)
+
+
 def record(layout: Layout, run: Run, source: Source, *, stand_in: bool) -> str:
-    """Gives its id. Its placement is spelled out, so that it means the same when read back."""
-    setup = layout.setup
-    settings = replace(express(layout), flash_attention=layout.flash)
+    """Gives its id."""
+    setup, settings = layout.setup, as_recorded(layout)
     measurement = Measurement(
         ModelInfo.of(setup.model),
         setup.machine,

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from typing import get_args
 
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.calibration.local import Predictor
@@ -11,7 +12,7 @@ from llamaplan.dialects import Flags, flags_where
 from llamaplan.dialects.binding import NUMACTL
 from llamaplan.dialects.draft_spelling import without_drafts
 from llamaplan.dialects.drafting import drafting_of
-from llamaplan.domain import Goal, InputError, Request, Settings, Workload
+from llamaplan.domain import Goal, InputError, Machine, Request, Settings, Workload
 from llamaplan.domain.tokens import MAX_TOKENS
 from llamaplan.planning import PlanTask, largest_context
 from llamaplan.planning.draft_files import without_lacking_mtp
@@ -19,7 +20,8 @@ from llamaplan.planning.task import DEFAULT_MARGIN_MIB
 from llamaplan.workflows.support.arguments import WorkloadLike, as_workload
 
 DEFAULT_CONTEXT = 32768
-CACHE_TYPES = ("f16", "q8_0", "q4_0")  # the pairs that every GPU build has kernels for
+_PLANNED_CACHE_TYPES = ("f16", "q8_0", "q4_0")  # the pairs that every GPU build has kernels for
+# What a command chooses for other reasons than speed, so that its rival keeps it.
 _USERS_OWN = (
     "slots",
     "unified_kv",
@@ -31,8 +33,8 @@ _USERS_OWN = (
     "extra",
     "environment",
 )
-_LOSING_FLAGS = ("--no-cache-prompt",)
-_GOALS = ("request", "pp", "tg", "context")
+_LOSING_FLAGS = ("--no-cache-prompt",)  # but these only cost time
+_GOALS = get_args(Goal)
 
 
 def task_for(
@@ -77,7 +79,7 @@ def task_for(
         wider_mib,
         speculates=workload.speculate == "auto",
         names_file=flags.model is not None,
-        has_numactl=not setup.machine.is_local or shutil.which(NUMACTL) is not None,
+        has_numactl=_has_numactl(setup.machine),
     )
     if goal != "context":
         return task
@@ -111,8 +113,12 @@ def rival_task(
         cache_types=_cache_types(layout.setup, "q4_0" if any("4" in t for t in types) else "q8_0"),
         speculates=workload.speculate == "auto",
         names_file=True,
-        has_numactl=not layout.setup.machine.is_local or shutil.which(NUMACTL) is not None,
+        has_numactl=_has_numactl(layout.setup.machine),
     )
+
+
+def _has_numactl(machine: Machine) -> bool:
+    return not machine.is_local or shutil.which(NUMACTL) is not None
 
 
 def check_slots(slots: int, workload: Workload) -> None:
@@ -177,11 +183,11 @@ def _request(workload: Workload, held: Settings, context: int) -> Request:
 
 
 def _cache_types(setup: Setup, lowest: str) -> tuple[str, ...]:
-    if lowest.lower() not in CACHE_TYPES:
+    if lowest.lower() not in _PLANNED_CACHE_TYPES:
         raise InputError(
-            f"'{lowest}' is not a KV type to plan with. Choose {', '.join(CACHE_TYPES)}."
+            f"'{lowest}' is not a KV type to plan with. Choose {', '.join(_PLANNED_CACHE_TYPES)}."
         )
     # A quantized row is whole blocks of 32 values.
     layers = setup.model.layers
     is_whole = all(layer.key_length % 32 == layer.value_length % 32 == 0 for layer in layers)
-    return CACHE_TYPES[: CACHE_TYPES.index(lowest.lower()) + 1 if is_whole else 1]
+    return _PLANNED_CACHE_TYPES[: _PLANNED_CACHE_TYPES.index(lowest.lower()) + 1 if is_whole else 1]

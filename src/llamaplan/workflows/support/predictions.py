@@ -34,6 +34,8 @@ from llamaplan.workflows.support.commands import (
 from llamaplan.workflows.support.loadable import cannot_load, is_loadable
 from llamaplan.workflows.support.predictors import calibration_notes
 
+CACHE_QUANTIZED_TO = "The KV cache is quantized to"  # how its note starts
+
 
 def prediction_of(
     layout: Layout,
@@ -143,7 +145,7 @@ def _notes(layout: Layout, request: Request) -> Iterator[str]:
         )
     types = dict.fromkeys((layout.settings.cache_type_k, layout.settings.cache_type_v))
     if types.keys() - set(FLOAT_TYPES):
-        yield f"The KV cache is quantized to {'/'.join(types)}, which costs a little quality."
+        yield f"{CACHE_QUANTIZED_TO} {'/'.join(types)}, which costs a little quality."
 
 
 def _blocks(layout: Layout) -> tuple[BlockPlace, ...]:

@@ -27,6 +27,8 @@ from llamaplan.machine.identity import keyed_gpus
 from llamaplan.store import Store
 from llamaplan.workflows.support.fit_cache import FitCache
 
+CALIBRATED_ON = "Calibrated on"  # how its note starts
+
 MAX_CALIBRATION_RUNS = 200  # the newest
 _log = logging.getLogger(__name__)
 
@@ -139,7 +141,7 @@ def set_aside_warning(predictor: Predictor, run_id: str, name: str = "") -> Code
 def calibration_notes(predictor: Predictor, build: Build) -> Iterator[str]:
     if predictor.runs:
         where = "before the change" if predictor.is_carried_over else "on this machine"
-        yield f"Calibrated on {counted(predictor.runs, 'stored run')} of {build.label} {where}."
+        yield f"{CALIBRATED_ON} {counted(predictor.runs, 'stored run')} of {build.label} {where}."
     if predictor.set_aside:
         (first, cause), *others = predictor.set_aside.items()
         more = f" So {'are' if others[1:] else 'is'} {len(others)} more." if others else ""

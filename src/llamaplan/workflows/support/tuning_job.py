@@ -229,7 +229,7 @@ def _own_baseline(job: Job, task: PlanTask, warnings: list[CodedWarning]) -> lis
 def _engine_default(task: PlanTask, fitted: Callable[[Setup, Settings], Layout]) -> Candidate:
     """The user's held flags and the context; the engine chooses the rest."""
     setup, held = task.setup, task.held
-    has_gpus = any(not gpu.address for gpu in setup.machine.gpus)
+    has_gpus = setup.machine.has_local_gpus
     has_rules = bool(held.overrides or held.cpu_moe_layers)
     wants_fit = has_gpus and not has_rules and not setup.traits.fits_by_default
     settings = replace(held, context=task.request.context, fit=wants_fit or held.fit)

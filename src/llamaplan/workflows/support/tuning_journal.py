@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
-from llamaplan.cost import Layout, express
-from llamaplan.domain import Measurement, Probe, Run, Settings
+from llamaplan.domain import Measurement, Probe, Run
 from llamaplan.store import Store, decode, encode
 from llamaplan.tuning.attempts import Stage, TuningAttempt
 from llamaplan.tuning.candidates import Candidate, CandidatePool, as_word
-from llamaplan.workflows.support.measuring import record
+from llamaplan.workflows.support.measuring import as_recorded, record
 
 _FIRST_RELEASE_PREFIX = "measure-"  # of its search runs' keys, which are digests
 
@@ -90,7 +89,7 @@ class Journal:
         """The candidate with those settings, found by turning one knob at a time."""
 
         def differences(candidate: Candidate) -> int:
-            own = _as_recorded(candidate.layout)
+            own = as_recorded(candidate.layout)
             return sum(
                 getattr(own, f.name) != getattr(measurement.settings, f.name) for f in fields(own)
             )
@@ -106,7 +105,3 @@ class Journal:
                     found = nearer
                 return None if differences(found) else found
         return None
-
-
-def _as_recorded(layout: Layout) -> Settings:
-    return replace(express(layout), flash_attention=layout.flash)

@@ -6,6 +6,7 @@ from math import exp, sqrt
 
 from llamaplan.basics.sizes import short_tokens
 from llamaplan.calibration.local import SIGMAS_IN_80_PERCENT
+from llamaplan.dialects import environment
 from llamaplan.domain import CodedWarning, EngineError, Evidence, Point, Rate, Speed, Tuning, Warn
 from llamaplan.tuning.attempts import TuningAttempt
 from llamaplan.tuning.confirmation import Confirmation
@@ -60,6 +61,7 @@ def tuning_of(
         warnings += stand_in_draft_warnings(layout, layout)
     gain, verdict = judged(confirmation, winner)
     baseline = confirmation.reference or search.baselines[0]
+    baseline_layout = scheduler.pool.finished(baseline)
     tuning = Tuning(
         winner=replace(
             with_speed(prediction, speed),
@@ -71,7 +73,8 @@ def tuning_of(
         verified=served is not None,
         verdict=verdict,
         baseline_name=baseline.name or "the first finalist",
-        baseline_command=server_command(scheduler.pool.finished(baseline)),
+        baseline_command=server_command(baseline_layout),
+        baseline_environment=environment(baseline_layout.settings, baseline_layout.setup.build),
         rows=rows,
         trials=trials_of(scheduler),
         confirmation_runs=scheduler.confirmation_runs,
