@@ -138,7 +138,7 @@ def test_qwen_peaks_where_it_was_measured(slots):
     assert row.spare_mib > 0
 
 
-def test_r14_recurrent_layers_hold_no_kv_and_windows_stay_short():
+def test_recurrent_layers_hold_no_kv_and_windows_stay_short():
     hybrid = memory_of(
         layout_of("qwen3.6-35b-a3b:Q8_0", "-c 262144 -np 1 -fit off", machine_with())
     ).rows

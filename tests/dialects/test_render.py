@@ -80,7 +80,7 @@ def test_each_dialect_spells_no_mmap_its_own_way():
     assert "-lm none" in " ".join(bench_flags(settings, NEW))
 
 
-def test_r15_bench_flags_hold_no_comma_that_would_start_another_test():
+def test_bench_flags_hold_no_comma_that_would_start_another_test():
     rules = (Override("a", "CPU"), Override("b", "CUDA0"))
     settings = Settings(tensor_split=(5, 5), overrides=rules, devices=("CUDA1", "CUDA0"))
     line = " ".join(bench_flags(replace(settings, flash_attention=True), OLD))

@@ -98,7 +98,7 @@ def test_a_time_out_ends_the_engines_own_children_too(scripted, tmp_path):
         assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
 
 
-def test_r2_a_healthy_server_that_dies_on_a_prompt_is_not_verified(scripted):
+def test_a_healthy_server_that_dies_on_a_prompt_is_not_verified(scripted):
     body = """
 from http.server import BaseHTTPRequestHandler, HTTPServer
 class Handler(BaseHTTPRequestHandler):
@@ -170,7 +170,7 @@ def test_two_llamaplans_never_measure_at_once(monkeypatch):
     assert not scratch.exists()
 
 
-def test_r11_numa_and_short_ram_are_warned_of_and_nothing_is_changed(tmp_path):
+def test_numa_and_short_ram_are_warned_of_and_nothing_is_changed(tmp_path):
     setting = tmp_path / "sys" / "kernel" / "numa_balancing"
     setting.parent.mkdir(parents=True)
     setting.write_text("1\n")

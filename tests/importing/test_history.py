@@ -83,7 +83,7 @@ def test_the_command_line(sweep, failed, capsys, tmp_path):
     assert "no room" in shown("show", failed.id)
     assert len(json.loads(shown("show", sweep.id, "--json"))["points"]) == 32
     assert json.loads(shown("export", sweep.id))["shape"] == "GLM-4.7"
-    shown("export", "--format", "csv", "-o", str(tmp_path / "runs.csv"))
+    shown("export", "-o", str(tmp_path / "runs.csv"))
     assert (tmp_path / "runs.csv").read_text().startswith("id,created,")
     assert json.loads(shown("delete", failed.id, "--json")) == {"schema": 1, "deleted": [failed.id]}
     assert [m["id"] for m in json.loads(shown("--json"))["measurements"]] == [sweep.id]

@@ -29,7 +29,8 @@ def test_ram_beyond_the_cpu_is_a_what_if_that_lifts_the_fabric(change):
     machine = change_machine(WORKSTATION, change)
     assert (machine.ram.bandwidth_gbs, machine.ram.size_gib) == (409.6, 256)
     assert machine.cpu.fabric_gbs == pytest.approx(2 * WORKSTATION.cpu.fabric_gbs)
-    assert any("what-if" in note for note in machine.notes)
+    for said in (machine.notes, machine.doubts):
+        assert any("what-if" in text for text in said)
 
 
 def test_several_changes_apply_in_order():

@@ -42,7 +42,7 @@ def test_each_machine_has_its_own_rows(llamaplan, capsys):
 def test_a_change_says_what_it_takes_for_granted(capsys):
     parts = ("--gpu", "3090", "--cpu", "5975WX", "--ram", "256GB")
     assert run(["compare", "gpt-oss-120b", *parts, "--try", "ram=410GB/s"]) == 0
-    assert "a what-if on a wider CPU" in " ".join(capsys.readouterr().out.split())
+    assert "cannot take this, so it is a what-if" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize(

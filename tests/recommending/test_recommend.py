@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -183,11 +184,12 @@ def test_every_model_is_listed_once_with_the_unrated_last():
 
 
 def test_the_list_has_commands_and_credit_within_80_columns(capsys):
-    assert run(["recommend", *DESKTOP]) == 0
-    lines = capsys.readouterr().out.splitlines()
+    assert run(["recommend", *DESKTOP, "--ctx", "16k"]) == 0
+    *lines, follow_up = capsys.readouterr().out.splitlines()
     commands = [line for line in lines if line.startswith("llama-server -hf")]
     assert len(commands) >= 3 and max(len(line) for line in lines if line not in commands) <= 80
     assert re.search(r"Or \S+: [\d.]+x as fast, for \d+ points less", " ".join(lines))
+    assert run(shlex.split(follow_up)[1:]) == 0 and commands[0] in capsys.readouterr().out
     assert "(CC BY 4.0)" in " ".join(" ".join(lines).split())
 
 

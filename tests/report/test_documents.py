@@ -101,6 +101,21 @@ def test_folders_user_names_and_keys_are_left_out(planned, tuning_of, monkeypatc
     assert "llama-server -m a.gguf --api-key REDACTED" in text
 
 
+def test_a_relative_folder_is_left_out_and_a_route_is_kept(planned):
+    flags = ("--api-prefix", "/v1/llm", "--chat-template-file", "clients/acme/x.jinja")
+    redacted = Redactor(planned).redacted(replace(planned, command=flags))
+    assert redacted.command == ("--api-prefix", "/v1/llm", "--chat-template-file", "x.jinja")
+
+
+def test_a_baseline_is_shown_with_its_own_variables(planned, tuning_of):
+    winner = replace(planned, environment=(("GGML_WINNER", "1"),))
+    own = (("GGML_BASELINE", "1"), ("HF_TOKEN", "secret"))
+    tuning = tuning_of(winner, baseline_command=winner.command, baseline_environment=own)
+    text = render_report(tuning, "markdown")
+    assert (text.count("GGML_WINNER=1"), text.count("GGML_BASELINE=1")) == (1, 1)
+    assert "secret" not in text
+
+
 def test_ordinary_text_is_not_taken_for_a_path(planned):
     text = r"40 t/s at 9 GB/s, f16/q8_0, owner/repo:Q4, https://host/a/b, -ot blk\.(1|2)\.ffn=CPU"
     assert Redactor(planned).text(text) == text

@@ -52,10 +52,10 @@ def test_the_fastest_verified_tuning_is_served(model, build, tuned):
     assert line.endswith("--port 8080 --temp 0.2 --jinja --host 127.0.0.1")
 
 
-def test_a_stand_in_tuning_serves_the_file_of_that_label_and_size(model, build, tuned, tmp_path):
+def test_a_stand_in_tuning_serves_the_file_of_the_same_tensors(model, build, tuned, tmp_path):
     real, stand_in = tuned(), tuned(stand_in=True)
     assert serve(model, machine=MACHINE, engine=build).tuning_id == real.id
-    moved = replace(load_model(model), path=model.rename(tmp_path / "moved.gguf"))
+    moved = replace(load_model(model), name="other", path=model.rename(tmp_path / "moved.gguf"))
     serving = serve(moved, machine=MACHINE, engine=build)
     assert serving.tuning_id == stand_in.id and str(moved.path) in serving.command
 

@@ -15,7 +15,7 @@ from llamaplan.tuning.confirmation import Confirmation
 from llamaplan.tuning.verdict import judged, rows_of
 
 
-def test_r16_equal_settings_seldom_show_a_gain_and_a_real_one_shows():
+def test_equal_settings_seldom_show_a_gain_and_a_real_one_shows():
     rng = random.Random(0)
 
     def claims(true_gain):

@@ -1,5 +1,6 @@
 import json
 import shlex
+from dataclasses import replace
 
 import pytest
 from web.browsing import THREADRIPPER
@@ -7,6 +8,7 @@ from web.browsing import THREADRIPPER
 from llamaplan.domain import Workload
 from llamaplan.machine import describe_machine
 from llamaplan.report.json.results import to_json
+from llamaplan.store import Store
 from llamaplan.workflows.plan import plan
 
 ON_RIG = {"model": "qwen3-30b-a3b", "quant": "Q4_K_M", "machine": "<b>rig"}
@@ -124,3 +126,11 @@ def test_every_failure_has_the_same_form(api):
     responses = [broken, api.get("parts?kind=ssd"), api.get("nothing"), api.get("answer")]
     assert [response.status_code for response in responses] == [400, 400, 404, 405]
     assert all(response.json()["error"].keys() == {"kind", "message"} for response in responses)
+
+
+def test_a_stored_runs_key_is_not_sent(api, tuned):
+    ((run, model),) = Store().measurements(limit=1)
+    keyed = replace(run.settings, extra=("--api-key=hunter2", "--jinja"))
+    Store().add_measurement(replace(run, settings=keyed, id="keyed"), model)
+    flags = str([point["flags"] for point in ask(api, ON_RIG)["prediction"]["measured"]])
+    assert "--jinja" in flags and "hunter2" not in flags

@@ -78,7 +78,26 @@ def test_a_command_that_will_not_load_says_so_beside_the_verdict(page, address):
     page.set_viewport_size(PHONE)
     visit(page, address, DESKTOP | {"model": "gpt-oss-20b", "command": "-c 4096 -fa off -ctv q8_0"})
     expect(page.locator("#headline").get_by_text("will not load")).to_be_in_viewport()
-    expect(page.locator("#verdict")).not_to_have_class("good")
+    expect(page.locator("#verdict")).to_have_text("Would not load")
+
+
+def test_a_paste_that_cannot_be_read_cannot_be_pinned(page, address):
+    visit(page, address, DESKTOP | {"model": "gpt-oss-20b"})
+    enter(page, PASTE, "llama-server -c 8192 -ngl $NGL")
+    expect(page.get_by_role("button", name="Pin this setup")).to_be_disabled()
+
+
+def test_a_batch_file_is_answered_for_windows(page, address):
+    visit(page, address, DESKTOP | {"model": "gpt-oss-20b"})
+    enter(page, PASTE, '@echo off\nllama-server.exe -m "D:\\My models\\a.gguf" ^\n  -c 8192')
+    expect(page.locator("#details")).to_contain_text('-m "D:\\My models\\a.gguf"')
+    assert "os=windows" in page.url
+
+
+def test_the_depth_axis_is_one_users(page, address):
+    visit(page, address, DESKTOP | {"model": "gpt-oss-20b", "users": "4", "ctx": "8k"})
+    expect(page.locator("#tg-chart svg")).to_contain_text("8k")
+    expect(page.locator("#tg-chart svg")).not_to_contain_text("32k")
 
 
 def test_every_flag_that_is_read_has_a_meaning():

@@ -21,6 +21,15 @@ def parse_seconds(text: str) -> float:
     raise InputError(f"'{text}' is not a length of time. Write it as 90s, 10m or 1h30m.")
 
 
+def parse_tps(text: str) -> float:
+    """`6`, `6.5 t/s` or `6,5 tok/s`."""
+    number = re.sub(r"(?i) ?(t(ok(en)?s?)?/s(ec)?|tps)$", "", text.strip())
+    try:
+        return float(re.sub(r",(?=\d\d?$)", ".", number))
+    except ValueError:
+        raise InputError(f"'{text[:40]}' is no speed. Give a number, such as 20.") from None
+
+
 def round_up(value: int, step: int) -> int:
     return -(-value // step) * step
 

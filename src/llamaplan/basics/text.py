@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from llamaplan.domain import InputError
 
@@ -74,3 +74,8 @@ def counted(count: int, noun: str) -> str:
 def last_name(path: str) -> str:
     """A path's file name, whichever system's slashes it has."""
     return PureWindowsPath(path).name
+
+
+def is_full_path(text: str) -> bool:
+    """On any system, since a launcher may be another machine's."""
+    return PurePosixPath(text).is_absolute() or PureWindowsPath(text).is_absolute()

@@ -9,13 +9,19 @@ from contextlib import nullcontext
 from difflib import get_close_matches
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError, UnusedCliTokensError
 
 from llamaplan.cli.output import INTERRUPTED, logging_on_stderr, print_error
 from llamaplan.domain import DoesNotFitError, EngineError, InputError, LlamaplanError
 
 _EXIT_STATUS = {EngineError: 1, DoesNotFitError: 3}
 _TAKE_FLAGS = ("--command", "--baseline", "--option", "--grid")  # as their values
+# No engine has these, so after -- they are misplaced.
+_OWN_ALONE = ("--ctx", "--json", "--gpu", "--cpu", "--ram", "--machine", "--users", "--engine")
+_HINTS = {
+    "--vram": 'Give its size with the card, as in --gpu "RTX 4060 8GB".',
+    "--try": "`llamaplan compare MODEL --try` weighs an upgrade.",
+}
 # A command's module is imported only when it runs.
 _COMMANDS = {
     "Predict": (
@@ -116,6 +122,7 @@ def _without_verbose(words: list[str]) -> tuple[list[str], bool]:
 
 def _dispatch(own: list[str], engine_flags: tuple[str, ...]) -> int:
     app = build_app()
+    own = [*own[1:], "--help"] if own[:1] == ["help"] else own
     names = [name for name in app if not name.startswith("-")]
     is_known = bool(own) and own[0] in names
     if own and not is_known and not own[0].startswith("-"):
@@ -127,15 +134,28 @@ def _dispatch(own: list[str], engine_flags: tuple[str, ...]) -> int:
     try:
         command, bound, ignored = app.parse_args(own, exit_on_error=False, print_error=False)
     except CycloptsError as error:
-        error.verbose = False
-        cause = " ".join(str(error).split()).rstrip(".")
+        see = f"See `llamaplan {own[0] + ' ' if is_known else ''}--help`"
         raise InputError(
-            f"{cause}. See `llamaplan {own[0] + ' ' if is_known else ''}--help`; "
-            "the engine's own flags go after --."
+            f"{_explained(error)} {see}; the engine's own flags go after --."
         ) from None
+    if misplaced := [word for word in engine_flags if word in _OWN_ALONE]:
+        raise InputError(f"{misplaced[0]} is llamaplan's own option. Put it before the --.")
     if engine_flags and "flags" not in ignored and not {"-h", "--help"} & set(own):
         raise InputError("This command takes no engine flags. Remove -- and what follows it.")
     status = command(
         *bound.args, **bound.kwargs, **({"flags": engine_flags} if "flags" in ignored else {})
     )
     return status if isinstance(status, int) else 0
+
+
+def _explained(error: CycloptsError) -> str:
+    if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
+        word = error.unused_tokens[0][:40]
+        return f"'{word}' is left over. Put a value with spaces in quotes, as in \"RTX 4060\"."
+    if isinstance(error, UnknownOptionError):
+        option = (error.token.keyword or error.token.value).partition("=")[0]
+        if option in _HINTS:
+            return f"This command has no {option}. {_HINTS[option]}"
+    error.verbose = False
+    cause = " ".join(str(error).split()).rstrip(".")
+    return cause if cause.endswith("?") else f"{cause}."

@@ -27,8 +27,12 @@ def doctor(
     test: Annotated[
         bool, Parameter(help="Send the running server one short request.", show_default=False)
     ] = False,
-    seen_tg: Annotated[float | None, Parameter(help="The generation speed that you see.")] = None,
-    seen_pp: Annotated[float | None, Parameter(help="The prompt speed that you see.")] = None,
+    seen_tg: Annotated[
+        options.TokensASecond, Parameter(help="The generation speed that you see.")
+    ] = None,
+    seen_pp: Annotated[
+        options.TokensASecond, Parameter(help="The prompt speed that you see.")
+    ] = None,
     engine: options.EngineName = None,
     as_json: options.AsJson = False,
     workload: options.WorkloadOptions = options.USUAL_WORKLOAD,

@@ -1,21 +1,33 @@
 """The options that several commands share."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, Token
 
 from llamaplan.basics.progress import Progress
-from llamaplan.domain import Goal, InputError, Machine, Speculate, Task, Workload, WorkloadKind
+from llamaplan.basics.sizes import parse_tps
+from llamaplan.domain import Goal, InputError, Machine, Speculate, Workload, WorkloadKind
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
-from llamaplan.domain.workload import usual_kind
 from llamaplan.machine import describe_machine, load_machine
 from llamaplan.machine.detection.other_systems import windows_shell
+from llamaplan.machine.text.system import parse_margin_mib
 from llamaplan.workflows.support.arguments import EngineLike
 from llamaplan.workflows.support.setups import refuse_described, runnable_build, this_machine
 
 _MACHINE = Group("Machine (this one, unless described)", sort_key=2)
 _WORKLOAD = Group("Workload", sort_key=1)
+
+
+def _mib(_kind: type, tokens: Sequence[Token]) -> int:
+    text = tokens[0].value
+    return int(text) if text.removeprefix("-").isdecimal() else round(parse_margin_mib(text))
+
+
+def _tps(_kind: type, tokens: Sequence[Token]) -> float:
+    return parse_tps(tokens[0].value)
+
 
 ModelName = Annotated[
     str,
@@ -40,7 +52,8 @@ StandIn = Annotated[
 ]
 GoalName = Annotated[Goal, Parameter(help="What to make best: the request's time, or one figure.")]
 LowestKv = Annotated[Literal["f16", "q8_0", "q4_0"], Parameter(help="The lowest KV type to allow.")]
-Margin = Annotated[int, Parameter(help="MiB of VRAM to leave free on each GPU.")]
+Margin = Annotated[int, Parameter(help="MiB of VRAM to leave free on each GPU.", converter=_mib)]
+TokensASecond = Annotated[float | None, Parameter(converter=_tps)]
 Quants = Annotated[str | None, Parameter(help="Quants of each model: Q4_K_M,Q8_0 or all.")]
 CommandText = Annotated[
     str | None, Parameter(help="A whole command or launcher, as pasted.", allow_leading_hyphen=True)
@@ -149,12 +162,12 @@ class WorkloadOptions:
         Parameter(help="Each drafted token's chance, such as 0.8. Default: by the workload."),
     ] = None
 
-    def stated(self, task: Task | None = None) -> Workload:
+    def stated(self) -> Workload:
         lengths = (self.ctx, self.prompt, self.output)
         context, prompt, output = (None if n is None else parse_tokens(n) for n in lengths)
         depths = () if self.depth is None else parse_token_list(self.depth)
         return Workload(
-            self.workload or usual_kind(task),
+            self.workload or Workload().kind,
             context,
             prompt,
             output,
@@ -163,6 +176,14 @@ class WorkloadOptions:
             self.speculate,
             self.acceptance,
         )
+
+
+def typed(given: MachineOptions | WorkloadOptions) -> Iterator[str]:
+    """The words that give these options again."""
+    for option in fields(given):
+        if (value := getattr(given, option.name)) != option.default:
+            for each in value if isinstance(value, list) else [value]:
+                yield from (f"--{option.name.replace('_', '-')}", str(each))
 
 
 THIS_MACHINE = MachineOptions()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -5,6 +7,8 @@ from cyclopts import Parameter
 from llamaplan.cli import options
 from llamaplan.cli.output import print_answer, progress_on_stderr
 from llamaplan.domain import Task
+from llamaplan.domain.workload import usual_kind
+from llamaplan.machine.detection.other_systems import windows_shell
 from llamaplan.report.json.recommendation import recommendation_json
 from llamaplan.report.terminal.recommendation_view import recommendation_view
 from llamaplan.workflows.recommend import recommend as find_models
@@ -16,7 +20,7 @@ def recommend(
         Task | None, Parameter(help="Rate models for it. chat also takes the chat workload.")
     ] = None,
     min_tg: Annotated[
-        float | None, Parameter(help="The least tokens a second to generate. Default: 10.")
+        options.TokensASecond, Parameter(help="The least tokens a second to generate. Default: 10.")
     ] = None,
     every_model: Annotated[
         bool, Parameter(name="--all", help="Add every model that fits.", show_default=False)
@@ -34,6 +38,8 @@ def recommend(
         llamaplan recommend --task coding --min-tg 30 --ctx 64k
         llamaplan recommend --gpu "RTX 5070 Ti" --ram "64GB DDR5-6000"
     """
+    if task:
+        workload = replace(workload, workload=workload.workload or usual_kind(task))
     with progress_on_stderr() as progress:
         result = find_models(
             task=task,
@@ -41,7 +47,13 @@ def recommend(
             every_model=every_model,
             machine=machine.described(engine),
             engine=engine,
-            workload=workload.stated(task),
+            workload=workload.stated(),
             progress=progress,
         )
-    print_answer(result, recommendation_view, recommendation_json, as_json=as_json)
+    words = [
+        *options.typed(machine),
+        *options.typed(workload),
+        *(("--engine", engine) if engine else ()),
+    ]
+    view = partial(recommendation_view, options=words, shell=windows_shell() or "sh")
+    print_answer(result, view, recommendation_json, as_json=as_json)

@@ -152,6 +152,8 @@ def _verdict(case: SlowCase, best: Plan | None, gain: float, *, may_gain_more: b
         opening = "Its speed is not far below what this setup should give. " if case.seen else ""
     if best is None:
         return f"{opening}No command fits this model and context."
+    if not fits and memory_of(best.layout).host.paged_mib:
+        return f"{opening}No command does: the better one only reads from the disk less slowly."
     if not fits:
         return f"{opening}The better command does."
     if may_gain_more:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 
+from llamaplan.dialects.passthrough import FILE_FLAGS
 from llamaplan.domain import InputError, Shell
 
 Variables = Iterable[tuple[str, str]]
@@ -15,7 +16,15 @@ def shell_line(command: Sequence[str], variables: Variables = (), shell: Shell =
         return _powershell_line(command, variables)
     if shell == "cmd":
         return _cmd_line(command, variables)
-    return " ".join([*(f"{k}={shlex.quote(v)}" for k, v in variables), shlex.join(command)])
+    words = map(_sh_word, ("", *command), command)
+    return " ".join([*(f"{k}={shlex.quote(v)}" for k, v in variables), *words])
+
+
+def _sh_word(previous: str, word: str) -> str:
+    """A path in another machine's home keeps its ~, which quotes would hide from the shell."""
+    if word.startswith("~/") and previous in FILE_FLAGS:
+        return "~/" + shlex.quote(word[2:])
+    return shlex.quote(word)
 
 
 def powershell_literal(word: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 # Forums and word processors turn two dashes into a long one.
-PASTED_FLAG = re.compile(r"(?:--?|[–—])[A-Za-z]")
+PASTED_FLAG = re.compile(r"(?:--?|[–—]-?|-[–—])[A-Za-z]")
 
 
 def is_flag(word: str) -> bool:
@@ -12,7 +12,7 @@ def is_flag(word: str) -> bool:
 
 
 def with_plain_dashes(word: str) -> str:
-    return re.sub("^[–—]", "--", word)
+    return re.sub("^(?:[–—]-?|-[–—])", "--", word)
 
 
 def flag_groups(

@@ -71,6 +71,7 @@ class Warn(Enum):
     ENGINE_CANNOT_LOAD = "{engine} cannot load {model} ({architecture}). {needed}. {cure}."
     ENGINE_PASSED_OVER = "{why} This answer is for that one."
     NO_FILE_OF_THAT_NAME = "There is no file {name} here, so this is the catalogue's {model}."
+    HUB_UNREACHABLE = "Hugging Face cannot be read, so this is the catalogue's {model}."
     ENTRY_LEFT_OUT = "{error} Until then it is left out."
     PROJECTOR_ASSUMED = "The projector {name} is not here; {mib:.0f} MiB is assumed."
     DRAFT_NOT_COUNTED = "The draft model's memory is not counted. {error}"
@@ -168,6 +169,7 @@ class Warn(Enum):
         "{threads} threads are more than the {cores} cores that the run may use, so they wait on "
         "each other. Use -t {best}."
     )
+    CONTEXT_TINY = "The context is only {tokens} tokens. For thousands, write {tokens}k."
     CONTEXT_FROM_FLAGS = "The flags' own -c {own} counts, and not the {asked} that was asked for."
     TOO_FEW_THREADS = (
         "Without -t, llama.cpp may start only half as many threads as this CPU has fast cores. Add "
@@ -240,7 +242,7 @@ class Warn(Enum):
         "This leaves out any flags or variables in {names}, which the text does not settle. Put "
         "them in its place."
     )
-    VALUE_UNSET = "The text does not set {names}. Put the value in its place in the command."
+    VALUE_UNSET = "What {names} stands for is not known here. Write it out in the command."
     LINE_NOT_CONTINUED = (
         "Line {line} starts with {flag}, but the command has ended before it. The engine never "
         "gets the flags from there on, so they are left out here too. Mend the line above it."
@@ -274,9 +276,14 @@ class Warn(Enum):
         "This needs {gib:.0f} GiB for the {name}, and a system may allow it only half the RAM. "
         "If so, {remedy}."
     )
+    DESKTOP_CARD_TAKEN = (
+        "The CPU is a laptop's, and the {name} is taken for the desktop card. If it is the "
+        'laptop\'s own, write "{name} Laptop".'
+    )
     SHARE_HOLDS_BACK = (
-        "The {name} may use only {gib:.0f} GiB of the memory. With {wanted_gib:.0f} GiB, this is "
-        "predicted to be {gain:.2f}x as fast ({tps:.1f} t/s generation): {remedy}, and plan again."
+        "The {name} may use only {gib:.0f} GiB of the memory. With {wanted_gib:.0f} GiB, it is "
+        "predicted to generate {tps:.1f} t/s, and with its prompts to be {gain:.2f}x as fast: "
+        "{remedy}, and plan again."
     )
     MIXED_BACKENDS = (
         "These GPUs need one build with both {backends}, which may number them otherwise: see its "
@@ -423,6 +430,11 @@ _BLOCKERS = (
 _BESIDE_VERDICT = (
     *_BLOCKERS,
     Warn.SLOT_TOO_SMALL,
+    Warn.CONTEXT_TINY,
+    Warn.NO_GPU,
+    Warn.BUSY_MACHINE,
+    Warn.DESKTOP_CARD_TAKEN,
+    Warn.HUB_UNREACHABLE,
     Warn.CONTEXT_FROM_FLAGS,
     Warn.ENGINE_CANNOT_LOAD,
     Warn.ENGINE_PASSED_OVER,

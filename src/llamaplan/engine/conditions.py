@@ -9,15 +9,20 @@ from llamaplan.domain import CodedWarning, Machine, Warn
 _BUSY_CORE_SHARE = 0.15
 
 
+def busy_warnings(machine: Machine) -> list[CodedWarning]:
+    import psutil
+
+    busy_cores = psutil.cpu_percent(interval=0.3) / 100 * (psutil.cpu_count() or 1)
+    is_busy = busy_cores > max(0.5, _BUSY_CORE_SHARE * machine.cpu.cores)
+    return [Warn.BUSY_MACHINE(cores=busy_cores)] if is_busy else []
+
+
 def condition_warnings(
     machine: Machine, host_mib: float, proc: Path = Path("/proc")
 ) -> list[CodedWarning]:
     import psutil
 
-    warnings = []
-    busy_cores = psutil.cpu_percent(interval=0.3) / 100 * (psutil.cpu_count() or 1)
-    if busy_cores > max(0.5, _BUSY_CORE_SHARE * machine.cpu.cores):
-        warnings.append(Warn.BUSY_MACHINE(cores=busy_cores))
+    warnings = busy_warnings(machine)
     available = min(psutil.virtual_memory().available, machine.ram.size_gib * GIB)
     if host_mib * MIB > available:
         warnings.append(Warn.RAM_IN_USE(gib=host_mib / 1024, free_gib=available / GIB))

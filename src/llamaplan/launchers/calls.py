@@ -79,3 +79,7 @@ def malformed(form: str, line: int, cause: str) -> InputError:
     return InputError(
         f"Line {line} cannot be read as {form}: {cause}. Check that it was pasted whole."
     )
+
+
+def is_for_windows(call: Call) -> bool:
+    return call.shell == "cmd" or "".join(call.program[:1]).lower().endswith(".exe")

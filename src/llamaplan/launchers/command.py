@@ -57,7 +57,7 @@ def chosen_command(calls: Sequence[Call], family: Family | None, entry: str | No
     if not calls:
         raise InputError(
             "No llama-server or llama-bench command with flags is in that text. "
-            "Paste the whole command, or its flags alone."
+            "Paste the whole command, or its flags alone. `llamaplan doctor FILE` reads a file."
         )
     calls = _distinct(calls)
     names = [call.name for call in calls]
@@ -163,7 +163,8 @@ class _Gaps:
                 self.left_out += names
                 continue
             if names and (flag in _SPEED_IS_SAME_FLAGS or is_secret_flag(flag)):
-                self.unset += names
+                is_home = names == ["~"] and previous in FILE_FLAGS  # the shell still expands it
+                self.unset += [] if is_home else names
             elif names and (flag in BY_FLAG or flag in CHOOSING_FLAGS):
                 raise InputError(
                     printable(

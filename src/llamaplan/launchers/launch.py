@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
-from llamaplan.basics.text import printable
+from llamaplan.basics.text import is_full_path, printable
 from llamaplan.dialects import flag_groups, flag_name, shell_line
 from llamaplan.dialects.binding import binding_words
 from llamaplan.dialects.passthrough import (
@@ -107,7 +106,7 @@ def cautions(result: Prediction | Tuning, launch: Launch) -> Iterator[CodedWarni
     elif isinstance(result, Prediction) and not result.fits:
         yield Warn.DOES_NOT_FIT()
     for flag, *values in launch.groups:
-        if flag in FILE_FLAGS and values and not Path(values[0]).is_absolute():
+        if flag in FILE_FLAGS and values and not is_full_path(values[0]):
             yield Warn.RELATIVE_PATH(flag=flag, path=values[0])
         elif is_secret_flag(flag):
             yield Warn.HOLDS_KEY(flag=flag_name(flag))

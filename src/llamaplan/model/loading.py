@@ -5,7 +5,7 @@ from pathlib import Path
 
 from llamaplan.basics.text import printable
 from llamaplan.domain import InputError, Model, Warn
-from llamaplan.model.catalogue.models import catalogue_quants, load_from_catalogue
+from llamaplan.model.catalogue.models import catalogue_quants, listed_in_repo, load_from_catalogue
 from llamaplan.model.gguf.file_names import shard_names, shard_pattern
 from llamaplan.model.local import is_single_gguf, load_local, local_quants
 from llamaplan.model.quants.names import match_quant
@@ -23,9 +23,17 @@ def load_model(spec: str | Path) -> Model:
         model = load_from_catalogue(place, quant)
         absent = Warn.NO_FILE_OF_THAT_NAME(name=printable(str(spec).strip()), model=model.label)
         return replace(model, warnings=(absent, *model.warnings))
+    from llamaplan.model.hub.client import HubUnreachableError
     from llamaplan.model.hub.models import load_from_hub
 
-    return load_from_hub(place, quant)
+    try:
+        return load_from_hub(place, quant)
+    except HubUnreachableError:
+        if (listed := listed_in_repo(place, quant)) is None:
+            raise
+        return replace(
+            listed, warnings=(Warn.HUB_UNREACHABLE(model=listed.label), *listed.warnings)
+        )
 
 
 def list_quants(spec: str) -> list[str]:

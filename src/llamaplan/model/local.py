@@ -19,10 +19,11 @@ from llamaplan.model.gguf.file_names import (
 from llamaplan.model.gguf.reader import read_header
 from llamaplan.model.gguf.shards import Shard, collect_shards, model_from_shards
 from llamaplan.model.limits import MAX_CONFIG_BYTES, MAX_HEADER_BYTES
-from llamaplan.model.quants.names import match_quant
+from llamaplan.model.quants.names import match_quant, quant_in_name, split_off_quant
 
 # A small file with under this share of its data is a header cut on purpose, as by `head -c`.
 _HEADER_ONLY_SHARE = 0.05
+_MOST_NAMES = 8
 
 
 def load_local(path: Path, quant: str | None) -> Model:
@@ -74,14 +75,32 @@ def _explaining_faults(path: Path) -> Iterator[None]:
 
 def _ggufs_in(folder: Path) -> dict[str, Path]:
     """By quant, smallest first. Repos keep split files one folder down."""
-    paths = [*folder.glob("*.gguf"), *folder.glob("*/*.gguf")]
-    found = files_by_quant(path.relative_to(folder).as_posix() for path in paths)
+    found = files_by_quant(_gguf_paths(folder))
 
     def size_bytes(quant: str) -> int:
         shards = [folder / name for name in shard_names(found[quant])]
         return sum(shard.stat().st_size for shard in shards if shard.exists())
 
     return {quant: folder / found[quant] for quant in sorted(found, key=size_bytes)}
+
+
+def _gguf_paths(folder: Path) -> list[str]:
+    paths = [*folder.glob("*.gguf"), *folder.glob("*/*.gguf")]
+    return [path.relative_to(folder).as_posix() for path in paths]
+
+
+def _title(path: Path) -> str:
+    return split_off_quant(plain_stem(path.name))[0]
+
+
+def _refuse_several_models(folder: Path, quant: str | None) -> None:
+    """Files whose names start with the same title are variants of one."""
+    alone = (files_by_quant([path]) for path in _gguf_paths(folder))
+    paths = [Path(path) for own in alone for q, path in own.items() if quant in (None, q)]
+    titles = sorted({_title(path).lower() for path in paths if quant_in_name(path.name)})
+    if not all(title.startswith(titles[0]) for title in titles):
+        names = ", ".join(sorted(path.name for path in paths)[:_MOST_NAMES])
+        raise InputError(printable(f"{folder} holds several models. Name one's file: {names}."))
 
 
 def _load_folder(folder: Path, typed_quant: str | None) -> Model:
@@ -93,6 +112,7 @@ def _load_folder(folder: Path, typed_quant: str | None) -> Model:
             f"{printable(str(folder))} holds no GGUF file and no config.json. Name a model's file."
         )
     quant = choose_quant(typed_quant, list(files), str(folder))
+    _refuse_several_models(folder, quant if typed_quant else None)
     model = _load_gguf(files[quant])
     if typed_quant or len(files) == 1:
         return model
@@ -115,7 +135,7 @@ def _load_gguf(path: Path) -> Model:
     paths = [path.with_name(name) for name in names]
     check_all_present(names, [p.name for p in paths if not p.is_file()], str(path.parent))
     shards = collect_shards(map(_read_shard, paths))
-    model = model_from_shards(shards, spec=str(paths[0]), fallback_name=plain_stem(path.name))
+    model = model_from_shards(shards, spec=str(paths[0]), fallback_name=_title(path))
     bare = [shard for shard in shards if not _has_weights(shard)]
     if not bare:
         return replace(model, path=paths[0])

@@ -1,5 +1,6 @@
 """Warnings about settings: the ways in which people's commands are known to go wrong."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -35,6 +36,8 @@ from llamaplan.planning.rule_checks import rule_warnings
 
 _TIGHT_MIB = 200
 _CLEARLY_FASTER = 1.25
+_LEAST_MEANT_CONTEXT = 256
+_LAPTOP_CPU = re.compile(r"\d{3}H[KSX]?\b|\bHX \d{3}")
 
 
 def warnings_for(timing: Timing, memory: MemoryUse, request: Request) -> list[CodedWarning]:
@@ -69,6 +72,9 @@ def machine_warnings(machine: Machine) -> Iterator[CodedWarning]:
         is_known = gpu.engine_name or gpu.shares_host_ram
         if is_guessed and not (is_said or is_known):
             yield Warn.GPU_SIZE_GUESSED(gib=gpu.memory_mib / 1024, name=gpu.name)
+        is_desktop_card = re.fullmatch(r"RTX \d0\d0( Ti)?", gpu.name) and not gpu.address
+        if is_desktop_card and not is_known and _LAPTOP_CPU.search(machine.cpu.name):
+            yield Warn.DESKTOP_CARD_TAKEN(name=gpu.name)
 
 
 def _mapping(layout: Layout, memory: MemoryUse) -> Iterator[CodedWarning]:
@@ -184,6 +190,8 @@ def _lengths(layout: Layout, request: Request) -> Iterator[CodedWarning]:
     context, trained = layout.placement.context, layout.setup.model.context_length
     if layout.settings.context is None and context < trained:
         yield Warn.CONTEXT_CUT(tokens=short_tokens(context))
+    if context < _LEAST_MEANT_CONTEXT:
+        yield Warn.CONTEXT_TINY(tokens=context)
     if layout.slot_context > trained:
         yield Warn.CONTEXT_BEYOND_TRAINING(tokens=short_tokens(trained))
     if max(request.depths) + request.prompt_tokens + request.output_tokens > layout.slot_context:

@@ -196,7 +196,8 @@ def _shortfall(task: PlanTask) -> str:
         return usable_ram_mib(larger) < usable_ram_mib(machine) + short_mib
 
     remedies = [f"{last_true(int(machine.ram.size_gib), 2**20, is_too_small) + 1} GiB of RAM"]
-    if smaller := largest_context(task, context):
+    trained = task.setup.model.context_length * (task.held.slots or 1)
+    if smaller := largest_context(task, min(context, trained)):
         remedies.append(f"a context of {short_tokens(smaller)}")
     kept_mib = machine.ram.size_gib * 1024 - pool_mib(machine)
     margin = f" {kept_mib / 1024:.1f} GiB are kept for the system; --ram-margin changes that."

@@ -2,8 +2,10 @@
 
 from llamaplan.basics.sizes import short_duration
 from llamaplan.domain import Prediction
+from llamaplan.report.figures import speed
 
 _WORTH_SAYING = 0.05  # of a turn
+_CLEARLY_FASTER = 1.25  # than pp, which is for a turn's prompt
 
 
 def speed_unit(users: int) -> str:
@@ -21,8 +23,11 @@ def time_sentences(result: Prediction) -> list[str]:
         ]
     again_s = result.rereading_s * request.users
     again = f" Reading the last answer again takes {short_duration(again_s)} of that."
+    opening_tps = request.opening_tokens / result.opening_s if result.opening_s else 0
+    is_faster = opening_tps > _CLEARLY_FASTER * result.speed[0].pp.tps
     return [
-        f"The opening, {request.opening_tokens:,} tokens in: {short_duration(result.opening_s)}.",
+        f"The opening, {request.opening_tokens:,} tokens in: {short_duration(result.opening_s)}."
+        + (f" So long a prompt is read at {speed(opening_tps)} t/s." if is_faster else ""),
         f"A turn, {request.prompt_tokens:,} in and {request.output_tokens:,} out: {whole}{busy}."
         + (again if again_s > _WORTH_SAYING * result.turn_s else ""),
     ]

@@ -16,7 +16,7 @@ from llamaplan.dialects.passthrough import (
 )
 from llamaplan.dialects.words import PASTED_FLAG, flag_groups
 from llamaplan.domain import InputError, Model, Prediction, Warn, Workload
-from llamaplan.launchers.calls import Call, as_written
+from llamaplan.launchers.calls import Call, as_written, is_for_windows
 from llamaplan.launchers.command import Command, entry_names
 from llamaplan.launchers.forms import calls_of
 from llamaplan.model.catalogue.names import find_entry
@@ -58,6 +58,9 @@ def reading(inputs: PageInputs, question: OpenQuestion) -> Json:
         "entry": entry if entries[1:] else "",
         "has_command": paste.has_command,
         "model": suggested_model(inputs, paste, None),
+        "system": {"os": "windows", "shell": call.shell or ""}
+        if call and is_for_windows(call)
+        else None,
         "flags": _explained_flags(call) if call else [],
         "shareable": _without_secrets(call) if call else "",
     }

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from llamaplan.basics.sizes import parse_tps
 from llamaplan.domain import Goal, InputError, Speculate, Task, Workload, WorkloadKind
 from llamaplan.domain.tokens import parse_token_list, parse_tokens
 from llamaplan.domain.workload import usual_kind
@@ -57,10 +58,7 @@ class OpenQuestion(BaseModel):
         return Workload(kind, context, prompt, output, depths, users, self.speculate)
 
     def stated_min_tg(self) -> float | None:
-        try:
-            return float(self.min_tg.removesuffix("t/s")) if self.min_tg else None
-        except ValueError:
-            raise InputError(f"'{self.min_tg}' is no speed. Give a number, such as 20.") from None
+        return parse_tps(self.min_tg) if self.min_tg else None
 
 
 class Question(OpenQuestion):

@@ -22,6 +22,7 @@ from llamaplan.domain import (
     Workload,
 )
 from llamaplan.domain.warnings import beside_verdict
+from llamaplan.engine.conditions import busy_warnings
 from llamaplan.launchers.calls import Call, as_written
 from llamaplan.launchers.docker import in_own_container
 from llamaplan.workflows.support.arguments import (
@@ -66,6 +67,8 @@ def doctor(
     source = _with_stated(source, {"pp": seen_pp, "tg": seen_tg}, workload)
     setup, doubts = setup_of(source, model, machine, engine)
     found = diagnosis_of(source, examine_setup(source, setup, predictor_for(setup), workload))
+    if test and setup.machine.is_local and any(f.is_suspected for f in found.findings):
+        doubts += busy_warnings(setup.machine)
     return replace(found, warnings=(*doubts, *found.warnings))
 
 
@@ -104,7 +107,7 @@ def diagnosis_of(source: DoctorInput, examined: Examined) -> Diagnosis:
         source.name,
         source.seen_in,
         tuple(dict.fromkeys(w for w in warnings if getattr(w, "code", "") not in said)),  # type: ignore[misc]
-        tuple(_notes(source, call, chosen)),
+        tuple(_notes(source, call, chosen, is_better=chosen is best)),
     )
 
 
@@ -135,12 +138,14 @@ def _with_program(prediction: Prediction, call: Call | None) -> Prediction:
     return replace(prediction, command=command)
 
 
-def _notes(source: DoctorInput, call: Call | None, chosen: Prediction) -> list[str]:
+def _notes(
+    source: DoctorInput, call: Call | None, chosen: Prediction, *, is_better: bool
+) -> list[str]:
     notes = []
     if not source.seen:
         how = "--test sends one short request" if source.facts else "Add its log, or --seen-tg"
         notes.append(f"No speed was seen, so a fault outside the flags would not show. {how}.")
-    if source.server:
+    if source.server and is_better:
         notes.append("Stop the server before you start the better command.")
     paths = [
         *(call.program[:1] if call else ()),
@@ -149,7 +154,7 @@ def _notes(source: DoctorInput, call: Call | None, chosen: Prediction) -> list[s
     if (
         call
         and call.folder
-        and any(re.match(r"[\w.-]+[/\\]|[^/\\]+\.(gguf|jinja)$", p) for p in paths)
+        and any(re.match(r"[\w.-]+[/\\]|[^/\\]+\.(gguf|jinja|exe)$", p) for p in paths)
     ):
         notes.append(f"Its relative paths start from {as_written(call.folder)}.")
     if (

@@ -75,7 +75,7 @@ def _read(ids: Sequence[str]) -> tuple[_Stored, Store]:
     if unknown := wanted - {measurement.id for measurement, _ in stored} - set(store.damaged):
         raise InputError(
             f"No measurement has the id '{printable(min(unknown))}'. "
-            "`llamaplan history` lists them."
+            "`llamaplan history` lists them. For a saved plan or tuning: `llamaplan report ID`."
         )
     return stored, store
 

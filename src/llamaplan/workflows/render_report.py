@@ -49,7 +49,12 @@ def render_report(
 
 
 def format_of(path: Path | None) -> ReportFormat:
-    return "html" if path and path.suffix.lower() in (".html", ".htm") else "markdown"
+    suffix = path.suffix.lower() if path else ""
+    if suffix in (".pdf", ".doc", ".docx", ".png"):
+        raise InputError(
+            f"A report is HTML or Markdown, not {suffix}. Write .html, and print that."
+        )
+    return "html" if suffix in (".html", ".htm") else "markdown"
 
 
 def _document(result: Result, files: ModelFiles) -> Document:

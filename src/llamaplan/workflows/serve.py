@@ -170,7 +170,8 @@ def _is_of(tuning: Tuning, model: Model) -> bool:
     tuned = tuning.winner.model
     if tuned.path and model.path and tuned.path.resolve() == model.path.resolve():
         return True
-    return tuning.stand_in and (tuned.label, tuned.size_bytes) == (model.label, model.size_bytes)
+    # A file and its catalogue entry differ in name, and only the same tensors have the same size.
+    return tuning.stand_in and tuned.size_bytes == model.size_bytes
 
 
 def _changes(tuning: Tuning, created: str, now: Setup) -> Iterator[str]:

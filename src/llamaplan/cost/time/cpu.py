@@ -9,7 +9,7 @@ from llamaplan.cost.constants import Rates, larger_of, slower_of, type_factor_na
 from llamaplan.cost.repacking import ARM_ISAS, is_repacked, lacks_vector_code
 from llamaplan.cost.residency import is_mapped
 from llamaplan.cost.setup import Layout
-from llamaplan.cost.time.host import core_age_years, core_slowness
+from llamaplan.cost.time.host import core_age_years, core_slowness, has_cores_withheld
 from llamaplan.cost.time.step import Load
 from llamaplan.cost.time.work import Attention, DeviceWork, Matrices
 from llamaplan.domain import FLOAT_TYPES, Cpu, Layer, Ram, Test
@@ -49,10 +49,12 @@ class CpuTime:
         fast = min(threads, max(cpu.performance_cores, 1), cores)
         busy_cores = fast + _EFFICIENCY_CORE * (min(threads, cores) - fast)
         self.doubled = doubled = min(max(threads - cores, 0) / cores, 1)
-        # Threads beyond the hardware's wait for a time slice at every barrier. OpenMP lets them
-        # sleep meanwhile, so the work between barriers takes no longer.
         logical = cores + cpu.performance_cores * (cpu.threads_per_core - 1)
-        self.starved: float = max(threads / logical, 1) ** 2
+        # Threads beyond the CPUs take turns to reach each barrier, and sleep meanwhile. Under a
+        # quota they see more CPUs than they get, so they spin, which slows all the work.
+        self.threads_per_cpu = max(threads / logical, 1)
+        is_spinning = threads > logical and has_cores_withheld(cpu)
+        self.starved: float = self.threads_per_cpu**2 if is_spinning else 1
         width = (cpu.vector_bits_per_cycle / 512) ** rates["cpu_width_power"]
         # Vector kernels gain half as much from a newer core as ordinary code does.
         core_hz = cpu.clock_ghz * 1e9 / rates["cpu_core_age"] ** (core_age_years(cpu, ram) / 2)
@@ -66,8 +68,8 @@ class CpuTime:
         narrow = (min(cpu.vector_bits_per_cycle, 512) / 512) ** rates["cpu_width_power"]
         self.row_hz = self.plain_hz * narrow * (rates["arm_rows"] if cpu.isa in ARM_ISAS else 1)
         core_gbs = rates["mesh_core_gbs" if self.is_mesh else "core_gbs"]
-        self.cores_byte_s = 1 / (busy_cores * core_gbs * 1e9)
-        self.memory_byte_s = self._memory_byte_s(cpu, ram)
+        self.cores_byte_s = self.starved / (busy_cores * core_gbs * 1e9)
+        self.memory_byte_s = self._memory_byte_s(cpu, ram) * self.starved
         self.byte_s = slower_of(self.memory_byte_s, self.cores_byte_s)
 
     def _memory_byte_s(self, cpu: Cpu, ram: Ram) -> float:
@@ -125,7 +127,7 @@ class CpuTime:
     def _row_seconds(self, type_name: str, load: Load) -> tuple[float, float]:
         """For each weight: of its first token, and of all others. Each unpacks it anew."""
         token_s = 2 / (self.rates["cpu_matrix"] * self.row_hz)
-        first_s = token_s * self._type_cost(type_name, "tg")
+        first_s = token_s * self._type_cost(type_name, "tg") * self.starved
         further_s = token_s * self._type_cost(type_name, "pp") * self._scaling_loss()
         return first_s, further_s * (load.tokens - 1)
 
@@ -133,7 +135,7 @@ class CpuTime:
         """For each weight. Its first token pays for unpacking it, and the others share that."""
         rates = self.rates
         aged: float = rates["cpu_age"] ** self.traits.age_years
-        cycles = self._type_cost(type_name, "tg") * aged / rates["cpu_decode"]
+        cycles = self._type_cost(type_name, "tg") * aged / rates["cpu_decode"] * self.starved
         if load.step_tokens == 1:
             return cycles
         # Tiles gain nothing on a token or two.
@@ -152,14 +154,14 @@ class CpuTime:
         if self.leaves_no_core:  # a driver's thread then takes turns with one of them
             meeting = meeting * rates["cpu_no_spare_core"]
         layer_us: float = rates["cpu_layer_us"] * meeting * self.latency
-        return layers * layer_us * self.starved / 1e6
+        return layers * layer_us * max(self.starved, self.threads_per_cpu) / 1e6
 
     def attention_s(self, attention: Attention, tokens: int, depth: float) -> float:
         """Of one sequence."""
         rates, cache, layer = self.rates, attention.cache, attention.cache.layer
         if isinstance(cache, RecurrentState):
             cycles = cache.updated_elements * tokens * rates["cpu_recurrent_cycles"]
-            return attention.count * cycles / self.plain_hz
+            return attention.count * cycles / self.plain_hz * self.starved
         cells = cache.attended(depth, tokens, "CPU")
         cycles = cache.flops(1, cells) * self._attention_cycles(layer, "tg")
         if tokens > 1:
@@ -183,4 +185,4 @@ class CpuTime:
         return rates.get(type_factor_name(f"{kind}_attention", test), 1.0) / rate
 
     def _scaling_loss(self) -> float:
-        return 1 + self.threads * self.sockets / self.rates["cpu_half_threads"]
+        return (1 + self.threads * self.sockets / self.rates["cpu_half_threads"]) * self.starved

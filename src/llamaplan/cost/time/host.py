@@ -23,3 +23,9 @@ def core_slowness(cpu: Cpu, ram: Ram, rates: Rates) -> float:
 
 def host_slowness(machine: Machine, rates: Rates) -> float:
     return core_slowness(machine.cpu, machine.ram, rates)
+
+
+def has_cores_withheld(cpu: Cpu) -> bool:
+    """By a container's quota, or by --cores. Only a listed chip's own count is known."""
+    chip = find_chip(cpu.name, cpu.cores // cpu.sockets)
+    return chip.match == "listed" and cpu.cores < chip.cpu.cores * cpu.sockets

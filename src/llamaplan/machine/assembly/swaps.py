@@ -1,5 +1,6 @@
 """One part of a machine replaced, and the others made to agree with it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -87,8 +88,8 @@ def saying_what_stayed(
     if not (is_speed_said or new.guesses("speed_mts")) and new.value.speed_mts == old.speed_mts:
         stayed.append(f"{old.kind}-{old.speed_mts}" if old.speed_mts else "the RAM's speed")
     if not gpus_said:
-        cards = (f"the {gpu.value.name}" for gpu in after.gpus if not gpu.value.unified)
-        stayed += dict.fromkeys(cards)
+        cards = Counter(gpu.value.name for gpu in after.gpus if not gpu.value.unified)
+        stayed += [f"{n}x {name}" if n > 1 else f"the {name}" for name, n in cards.items()]
     cpu = after.cpu
     if gpus_said:
         cpu = replace(cpu, doubts=tuple(d for d in cpu.doubts if not d.startswith(WITHOUT_CARDS)))
@@ -113,6 +114,9 @@ def swap_ram(parts: Parts, spec: RamSpec, *, what_if: bool) -> Parts:
     lift = _excess(ram.value, platform, cpu.sockets)
     if what_if and lift > 1:
         ram = ram.noting("this is more than the CPU can take, so it is a what-if on a wider CPU.")
+        ram = ram.doubting(f"the {cpu.name} cannot take this, so it is a what-if on another CPU.")
+    elif what_if and platform.fixed_gib and ram.value.size_gib != old.value.size_gib:
+        ram = ram.doubting("it is soldered, so this is another machine, which may not be sold.")
     if what_if and cpu.fabric_gbs:
         lift /= _excess(old.value, platform, cpu.sockets)
         cpu = replace(cpu, fabric_gbs=round(cpu.fabric_gbs * lift, 1))

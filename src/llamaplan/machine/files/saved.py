@@ -74,7 +74,8 @@ def _existing_path(path_or_name: str | Path) -> Path:
         return Path(path_or_name)
     choices = f"one of {', '.join(saved)}, or " if saved else ""
     raise InputError(
-        printable(f"No machine is saved as '{path_or_name}'. Give {choices}a TOML file's path.")
+        printable(f"No machine is saved as '{path_or_name}'. Give {choices}a TOML file's path. ")
+        + "Or describe its parts with --cpu, --ram and --gpu."
     )
 
 

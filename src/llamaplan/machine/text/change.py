@@ -26,7 +26,7 @@ def change_machine(machine: Machine, change: str) -> Machine:
     """Apply the changes in order. What they do not name stays."""
     start = parts = take_apart(machine)
     said: dict[str, str] = {}
-    for step in _BETWEEN.split(Phrase(change).typed.strip("; ")):
+    for step in _BETWEEN.split(Phrase(change).typed.strip("; ").replace("=+", "+=")):
         found = _CHANGE.fullmatch(step.strip())
         if not found:
             raise InputError(

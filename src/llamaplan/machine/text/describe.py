@@ -35,7 +35,7 @@ def describe_machine(
     if cores is not None:
         within_limits(cores, "cores", f"cores = {cores}")
     cpu_spec = None if cpu is None else parse_cpu(cpu)
-    ram_spec = None if ram is None else parse_ram(ram)
+    ram_spec = None if ram is None else parse_ram(str(ram))
     gpu_specs = parse_gpus(gpus) if gpus else None
     if base is None:
         parts = build_host(cpu_spec, ram_spec, gpu_specs, cores)

@@ -27,6 +27,7 @@ _OLDER_MODULE_GIB = (8, 16, 32, 64, 128, 256)
 _DEFAULT_GIB_PER_CHANNEL = 32
 _SMALL_MODULE_GIB = 16  # a total that implies smaller modules is as likely one module's size
 _MODULES = r"(?:(?:m?r|lr|u|so-?)?dimms?|sticks?|modules?)\b"
+_USABLE_PART = r"\([\d.,]+ ?gb usable\)"  # as Windows adds it
 _WITHOUT_EFFECT = (
     r"\b(ram|memory|a|of|at|in|on|across|total|unified|system|(non-?)?ecc|reg(istered)?|(m?r|lr|u|so-?)?dimms?"
     r"|sticks?|modules?|xmp|expo|oc|cl? ?\d\d|[12]dpc|[1248]rx[48])\b|[,@()/=]"
@@ -48,6 +49,7 @@ class RamSpec:
 
 def parse_ram(text: str) -> RamSpec:
     phrase = Phrase(text)
+    phrase.drop(_USABLE_PART)
     if re.fullmatch(r"-?\d{1,3}|1024|1536|2048", phrase.rest):
         return RamSpec(size_gib=phrase.checked(float(phrase.rest), "GiB"))
     spec = take_ram(phrase)

@@ -45,6 +45,15 @@ def _loaded(entry: CatalogueEntry, typed_quant: str | None) -> Model:
     return replace(model, warnings=(*warnings, *model.warnings))
 
 
+def listed_in_repo(repo: str, typed_quant: str | None) -> Model | None:
+    """The catalogue's account of a file on Hugging Face."""
+    for entry in reversed(all_entries()):  # of two names for a repo, the later is the exact one
+        quants = [q for q, file in entry.downloads.items() if file.repo.lower() == repo.lower()]
+        if quant := typed_quant and match_quant(typed_quant, quants):
+            return _loaded(entry, quant)
+    return None
+
+
 def is_from_catalogue(model: Model) -> bool:
     return model.spec == model.label and model.type_source != "header"
 

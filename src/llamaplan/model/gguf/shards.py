@@ -1,5 +1,6 @@
 """The headers of a GGUF's shards, joined into one model."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -109,17 +110,23 @@ def model_from_shards(shards: Sequence[Shard], *, spec: str, fallback_name: str)
     prefix = f"{architecture}."
     values = {k.removeprefix(prefix): v for k, v in general.items() if k.startswith(prefix)}
     warnings = _fill_from_tensors(values, tensors) + _type_warnings(tensors)
-    name = general.get("general.name")
     return assemble_model(
         architecture,
         Metadata(values, first.name),
         tensors,
-        name=name.strip() if isinstance(name, str) and name.strip() else fallback_name,
+        name=_stated_name(general) or fallback_name,
         quant=quant_in_name(first.name) or _quant_from_contents(general, tensors),
         spec=spec,
         type_source="header",
         warnings=warnings,
     )
+
+
+def _stated_name(general: dict[str, MetadataValue]) -> str:
+    """The converter takes its folder's name, which in Hugging Face's cache is a commit's hash."""
+    name = general.get("general.name")
+    is_telling = isinstance(name, str) and not re.fullmatch("[0-9a-fA-F]{40}", name)
+    return str(name).strip() if is_telling else ""
 
 
 def _fill_from_tensors(

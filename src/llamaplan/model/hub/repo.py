@@ -76,7 +76,7 @@ class HubRepo:
 
     def _connect(self) -> HubClient:
         if _offline():
-            raise InputError(
+            raise HubUnreachableError(
                 f"HF_HUB_OFFLINE is set, and what is needed of {self.name} is not cached. "
                 "Unset it, or use a catalogue name or a file."
             )

@@ -8,6 +8,7 @@ from llamaplan.dialects import shell_line
 from llamaplan.domain import (
     Build,
     Comparison,
+    InputError,
     Machine,
     ModelInfo,
     Point,
@@ -29,7 +30,11 @@ def to_json(result: Result) -> Json:
         return _prediction(result)
     if isinstance(result, Tuning):
         return _tuning(result)
-    return _sweep(result) if isinstance(result, Sweep) else _comparison(result)
+    if isinstance(result, Comparison):
+        return _comparison(result)
+    if isinstance(result, Sweep):
+        return _sweep(result)
+    raise InputError("to_json takes a Prediction, a Tuning, a Sweep or a Comparison.")
 
 
 def warnings_json(warnings: Sequence[str]) -> Json:

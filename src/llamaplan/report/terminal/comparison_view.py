@@ -35,6 +35,8 @@ def comparison_view(result: Comparison) -> RenderableType:
             f"Speeds are {evidence}, for {request.prompt_tokens:,} tokens in and "
             f"{request.output_tokens:,} out, {short_tokens(request.depth)} deep{users}."
         ]
+        if result.goal == "request" and any(row.change or row.machine for row in result.rows):
+            footnotes.append("Gains overall also count each turn's share of the opening prompt.")
         if any(row.model.type_source == "guessed" for row in result.rows):
             footnotes.append("* Tensor types are guessed.")
         footnotes += [
@@ -74,11 +76,9 @@ def _levers(result: Comparison, one_name: bool) -> RenderableType:
                 rows.append((label, lever.name, state, *_side(lever.off), *_side(lever.on)))
                 label = ""
     headings = ("", "lever", "plan", "off: pp", "tg", "on: pp", "tg")
-    return (
-        section("Levers, each on top of those above (predicted t/s)", table(headings, rows, left=3))
-        if rows
-        else Group()
-    )
+    title = "Levers, each on top of those above (predicted t/s)"
+    why = line("`llamaplan plan` says why one is off, such as an engine that may lack it.", "dim")
+    return section(title, table(headings, rows, left=3), indented(why)) if rows else Group()
 
 
 def _side(side: LeverSide | None) -> tuple[str, str]:

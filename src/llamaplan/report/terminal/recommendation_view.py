@@ -1,9 +1,11 @@
 """What to run, in the terminal: a table, then each command of the short list."""
 
+from collections.abc import Sequence
+
 from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
-from llamaplan.domain import Choice, Recommendation, Role, Warn
+from llamaplan.domain import Choice, Recommendation, Role, Shell, Warn
 from llamaplan.machine import summary
 from llamaplan.model.quality import RATINGS_DATE, board_for
 from llamaplan.report.figures import speed
@@ -32,7 +34,10 @@ _WORTH_SAYING_GIB = 10
 _BEFORE_RUNNING = (Warn.FILE_NEEDED.code, Warn.NUMACTL_MISSING.code)
 
 
-def recommendation_view(result: Recommendation) -> RenderableType:
+def recommendation_view(
+    result: Recommendation, options: Sequence[str] = (), shell: Shell = "sh"
+) -> RenderableType:
+    """`options` are those that `plan` needs for the same answer, in the user's own shell."""
     first = result.choices[0]
     shortlist = [choice for choice in result.choices if choice.roles]
     return Group(
@@ -46,8 +51,10 @@ def recommendation_view(result: Recommendation) -> RenderableType:
         *(_command(number, choice, result) for number, choice in enumerate(shortlist, 1)),
         _unrated(result),
         other_warnings(result.warnings),
-        BLANK,
-        line(f"For the reasons: llamaplan plan {first.model}:{first.quant}"),
+        section(
+            "For the reasons",
+            command(("llamaplan", "plan", f"{first.model}:{first.quant}", *options), shell=shell),
+        ),
     )
 
 
@@ -66,6 +73,8 @@ def _faster_one(result: Recommendation) -> RenderableType:
 def _role_words(choice: Choice, result: Recommendation) -> str:
     has_first = any("capable" in other.roles for other in result.choices)
     words = _ROLE_WORDS if has_first else _ROLE_WORDS | {"fastest": "the fastest"}
+    if "capable" in choice.roles:  # a good one may be a little faster
+        words = words | {"fastest": "about as fast as any good one"}
     return ", and ".join(words[role] for role in choice.roles)
 
 

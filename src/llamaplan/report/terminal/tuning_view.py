@@ -67,7 +67,7 @@ def _front(result: Tuning) -> RenderableType:
     front = sorted((t for t in result.trials if t.on_front), key=lambda t: -(t.pp_tps or 0))
     rows = [(t.label, speed(t.pp_tps or 0), speed(t.tg_tps or 0)) for t in front]
     title = "Trade-off between pp and tg (single search runs)"
-    return section(title, table(("settings", "pp", "tg"), rows)) if rows else Group()
+    return section(title, table(("settings", "pp", "tg"), rows)) if rows[1:] else Group()
 
 
 def _peaks(result: Tuning) -> RenderableType:

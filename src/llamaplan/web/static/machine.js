@@ -35,7 +35,10 @@ export async function showMachine(question, paste, { open }, isLatest) {
 
 function shortList(found, paste, onChoice) {
   const hasFirst = found.choices.some(({ roles }) => roles.includes("capable"));
-  const roleWords = (role) => (role === "fastest" && !hasFirst ? "Fastest" : ROLES[role]);
+  const roleWords = (role, _, roles) => {
+    if (role !== "fastest") return ROLES[role];
+    return !hasFirst ? "Fastest" : roles.includes("capable") ? "About as fast as any good one" : ROLES.fastest;
+  };
   const pick = (choice, index) => {
     const { tg } = choice.speed.at(-1);
     const { rating } = choice.quality;

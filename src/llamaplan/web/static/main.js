@@ -38,7 +38,7 @@ async function update(changes, isStep = true) {
   if (isLatest()) byId("headline").setAttribute("aria-busy", "false");
 }
 
-/** A paste settles its entry, and the model if none is chosen. */
+/** A paste settles its entry, the model if none is chosen, and the system of parts alone. */
 async function readPastes(isLatest) {
   const read = async (question) => {
     const paste = await ask("paste", tidy({ command: question.command, entry: question.entry }));
@@ -50,8 +50,9 @@ async function readPastes(isLatest) {
   if (!isLatest()) return null;
   if (paste && !paste.error) {
     const named = !state.question.model && paste.model;
-    state.question = tidy({ ...state.question, ...named, entry: paste.entry });
-    if (named) showQuestion(state.question);
+    const system = !state.question.machine && !state.question.os && !state.question.shell && paste.system;
+    state.question = tidy({ ...state.question, ...named, ...system, entry: paste.entry });
+    if (named || system) showQuestion(state.question);
   }
   showEntries(paste);
   writeAddress(state);

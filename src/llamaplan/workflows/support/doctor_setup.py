@@ -19,6 +19,7 @@ from llamaplan.importing.found import StatedModel, StatedSeries
 from llamaplan.importing.machines import MACHINE_OPTIONS, contradiction, listed_machine
 from llamaplan.importing.names import stated_build
 from llamaplan.importing.row_settings import row_settings
+from llamaplan.launchers.calls import is_for_windows
 from llamaplan.launchers.command import Command
 from llamaplan.machine import describe_machine
 from llamaplan.workflows.support.arguments import EngineLike, ModelLike
@@ -107,9 +108,7 @@ def _machine(
     elif machine and not machine.gpus and not machine.is_local and source.log.gpus:
         machine = describe_machine(base=machine, gpus=source.log.gpus)
     call = command.call
-    is_windows = call and (
-        call.shell == "cmd" or re.search(r"(?i)\.exe$", "".join(call.program[:1]))
-    )
+    is_windows = call and is_for_windows(call)
     if machine and not machine.is_local and machine.os is None and is_windows:
         machine = describe_machine(base=machine, os="windows")
     if machine and call and not machine.shell:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llamaplan.basics.sizes import MIB
-from llamaplan.basics.text import counted, last_name, printable, read_text
+from llamaplan.basics.text import counted, is_full_path, last_name, printable, read_text
 from llamaplan.diagnosing.log_facts import LogFacts, read_log
 from llamaplan.dialects.passthrough import KEY_VARIABLE, is_speed_variable, secrets_in
 from llamaplan.dialects.words import named_values
@@ -39,12 +39,16 @@ class DoctorInput:
         for text, file in self.texts:
             if calls := calls_of(text[:MAX_COMMAND_CHARACTERS], replace(origin, file=file)):
                 if file:
-                    own = file.absolute().parent
-                    calls = [
-                        replace(call, folder=str(own / as_written(call.folder))) for call in calls
-                    ]
+                    calls = [_beside(file, call) for call in calls]
                 return chosen_command(calls, family, self.entry)
         return command_of(_call(self.server), family) if self.server else None
+
+
+def _beside(file: Path, call: Call) -> Call:
+    folder = as_written(call.folder)
+    return replace(
+        call, folder=folder if is_full_path(folder) else str(file.absolute().parent / folder)
+    )
 
 
 def read_source(
