@@ -6,6 +6,8 @@ from math import inf
 
 from llamaplan.basics.sizes import MIB
 from llamaplan.cost.memory.room import overhead_mib, pool_mib
+from llamaplan.cost.residency import miss_share
+from llamaplan.cost.time.misses import PAGE_LOCALITY
 from llamaplan.domain import Machine, Quality
 from llamaplan.model.catalogue.entries import MTP_SUFFIX, CatalogueEntry, Download, all_entries
 from llamaplan.model.catalogue.weights import WeightCounts, weight_counts
@@ -36,8 +38,7 @@ class PublishedFile:
 
     def may_fit(self, machine: Machine) -> bool:
         """False is sure, and true takes a plan to bear out."""
-        cards_mib = sum(gpu.memory_mib for gpu in machine.gpus if not gpu.shares_host_ram)
-        return bool(machine.disk) or self.memory_bytes / MIB < pool_mib(machine) + cards_mib
+        return bool(machine.disk) or self.memory_bytes / MIB < _all_memory_mib(machine)
 
     def least_token_s(self, machine: Machine) -> float:
         """If reading the weights were all, with the most read of them in the fastest memory."""
@@ -55,7 +56,23 @@ class PublishedFile:
                     seconds += held_bytes * share / (rate_gbs * 1e9)
                     stores[index] = (room_bytes - held_bytes, rate_gbs)
                     left_bytes -= held_bytes
+        seconds += self._paging_s(machine)
         return seconds * _LEAST_READ / (_MOST_FROM_DRAFTS if self.has_drafts else 1)
+
+    def _paging_s(self, machine: Machine) -> float:
+        """For the experts of one token that are not in memory."""
+        expert_bytes = self.weights.experts * self.bits / 8
+        paged_bytes = min(self.memory_bytes - _all_memory_mib(machine) * MIB, expert_bytes)
+        if machine.disk is None or paged_bytes <= 0:
+            return 0.0
+        share = self.weights.expert_share
+        missed = miss_share(1 - paged_bytes / expert_bytes, share, PAGE_LOCALITY)
+        return expert_bytes * share * missed / (machine.disk.read_gbs * 1e9)
+
+
+def _all_memory_mib(machine: Machine) -> float:
+    cards_mib = sum(gpu.memory_mib for gpu in machine.gpus if not gpu.shares_host_ram)
+    return pool_mib(machine) + cards_mib
 
 
 def _most_ram_gbs(machine: Machine) -> float:

@@ -121,7 +121,8 @@ class Finder:
         if file in self.plans:
             return TurnSpeed.of(plan) if (plan := self.plans[file]) else None
         if file in sketches:
-            return sketch.speed if (sketch := sketches[file]) else None
+            sketch = sketches[file]
+            return sketch.speed.times(self._kept_share(file.name)) if sketch else None
         tg_tps = (_MOST_FROM_EXPERT_CACHE if self._has_expert_cache else 1) / self._token_s(file)
         bounds = [TurnSpeed(self.planner.request.output_tokens / tg_tps, tg_tps)]
         for other, sketch in sketches.items():
@@ -131,6 +132,15 @@ class Finder:
             elif other.bits <= file.bits:
                 return None
         return TurnSpeed(max(b.turn_s for b in bounds), min(b.tg_tps for b in bounds))
+
+    def _kept_share(self, name: str) -> float:
+        """Of a sketch's speed. Where plans of a model decline its drafts, all fall short alike."""
+        shares = [
+            sketch.speed.turn_s / plan.turn_s
+            for file, sketch in self._sketches[name].items()
+            if sketch and (plan := self.plans.get(file))
+        ]
+        return min(max(shares), 1) if len(shares) > 1 else 1
 
 
 def _leeway(file: PublishedFile, other: PublishedFile, sketch: Sketch, machine: Machine) -> float:

@@ -19,7 +19,7 @@ from llamaplan.cost.time.work import Matrices
 _FROZEN_LOCALITY = 0.45
 # The same in the page cache, which reads ahead into other experts and keeps no strict order.
 # One report: 84% hits with about half of them held.
-_PAGE_LOCALITY = 0.4
+PAGE_LOCALITY = 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ class PagedWeights:
         return (
             matrices.size_bytes
             * load.touched
-            * miss_share(held, load.touched, _PAGE_LOCALITY)
+            * miss_share(held, load.touched, PAGE_LOCALITY)
             * self.byte_s
         )
 
