@@ -54,7 +54,7 @@ class _ExperimentOptions:
 def _grid(texts: list[str]) -> dict[str, list[str]]:
     grid: dict[str, list[str]] = {}
     for flag, values in map(_axis, texts):
-        grid[flag] = list(dict.fromkeys([*grid.get(flag, ()), *values]))
+        grid.setdefault(flag, []).extend(values)
     return grid
 
 
