@@ -8,7 +8,8 @@ from llamaplan import describe_machine, predict
 from llamaplan.dialects import parse_flags
 from llamaplan.dialects.parse import meant_flag
 from llamaplan.domain import InputError
-from llamaplan.domain.warnings import beside_verdict, warning_codes
+from llamaplan.domain.verdict_warnings import beside_verdict
+from llamaplan.domain.warnings import warning_codes
 from llamaplan.launchers.calls import Origin
 from llamaplan.launchers.command import parse_command
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 
 # Forums and word processors turn two dashes into a long one.
-PASTED_FLAG = re.compile(r"(?:--?|[–—]-?|-[–—])[A-Za-z]")
+_LONG_DASH = "[–—]-?|-[–—]"
+PASTED_FLAG = re.compile(f"(?:--?|{_LONG_DASH})[A-Za-z]")
 
 
 def is_flag(word: str) -> bool:
@@ -12,7 +13,7 @@ def is_flag(word: str) -> bool:
 
 
 def with_plain_dashes(word: str) -> str:
-    return re.sub("^(?:[–—]-?|-[–—])", "--", word)
+    return re.sub(f"^(?:{_LONG_DASH})", "--", word)
 
 
 def flag_groups(

@@ -21,7 +21,7 @@ from llamaplan.domain import (
     Warn,
     Workload,
 )
-from llamaplan.domain.warnings import beside_verdict
+from llamaplan.domain.verdict_warnings import beside_verdict
 from llamaplan.engine.conditions import busy_warnings
 from llamaplan.launchers.calls import Call, as_written
 from llamaplan.launchers.docker import in_own_container

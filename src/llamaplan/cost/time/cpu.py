@@ -49,11 +49,10 @@ class CpuTime:
         fast = min(threads, max(cpu.performance_cores, 1), cores)
         busy_cores = fast + _EFFICIENCY_CORE * (min(threads, cores) - fast)
         self.doubled = doubled = min(max(threads - cores, 0) / cores, 1)
-        logical = cores + cpu.performance_cores * (cpu.threads_per_core - 1)
         # Threads beyond the CPUs take turns to reach each barrier, and sleep meanwhile. Under a
         # quota they see more CPUs than they get, so they spin, which slows all the work.
-        self.threads_per_cpu = max(threads / logical, 1)
-        is_spinning = threads > logical and has_cores_withheld(cpu)
+        self.threads_per_cpu = max(threads / cpu.hardware_threads, 1)
+        is_spinning = threads > cpu.hardware_threads and has_cores_withheld(cpu)
         self.starved: float = self.threads_per_cpu**2 if is_spinning else 1
         width = (cpu.vector_bits_per_cycle / 512) ** rates["cpu_width_power"]
         # Vector kernels gain half as much from a newer core as ordinary code does.

@@ -17,7 +17,6 @@ _RECURRENT = "attention.recurrent_layers"
 
 
 @lru_cache(maxsize=1024)
-@lru_cache(maxsize=4096)
 def is_listed(name: str, group: str) -> bool:
     return name in read_table("architectures.toml")[group].split()
 

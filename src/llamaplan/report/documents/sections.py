@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from llamaplan.dialects import shell_line
 from llamaplan.domain import Point, Prediction, Rate, Request
 from llamaplan.domain.measurement import has_users
-from llamaplan.domain.warnings import beside_verdict
+from llamaplan.domain.verdict_warnings import beside_verdict
 from llamaplan.report.documents.blocks import Block, Code, Fact, Facts, Heading, Mark, Table
 from llamaplan.report.figures import gib, speed
 from llamaplan.report.json.results import command_line

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from llamaplan.dialects import block_ranges, shell_line
 from llamaplan.domain import HOST, Measurement, Placement, Prediction, Tuning
-from llamaplan.domain.warnings import blocks_loading
+from llamaplan.domain.verdict_warnings import blocks_loading
 from llamaplan.report.history_files import flags_of
 from llamaplan.report.json.results import Json, point_json, to_json
 from llamaplan.report.memory_rows import memory_rows

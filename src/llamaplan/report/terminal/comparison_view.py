@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 
 from llamaplan.basics.sizes import GIB, short_duration, short_tokens
 from llamaplan.domain import Build, Comparison, ComparisonRow, Family, LeverSide
-from llamaplan.domain.warnings import beside_verdict
+from llamaplan.domain.verdict_warnings import beside_verdict
 from llamaplan.planning.findings import best_quant_row, model_name
 from llamaplan.planning.goals import goal_score
 from llamaplan.report.figures import speed

@@ -11,7 +11,7 @@ from rich.text import Text
 from llamaplan.basics.text import printable
 from llamaplan.dialects import shell_line
 from llamaplan.domain import Shell
-from llamaplan.domain.warnings import beside_verdict
+from llamaplan.domain.verdict_warnings import beside_verdict
 
 BLANK = Text()
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from llamaplan.basics.sizes import GIB, short_tokens
 from llamaplan.dialects import block_ranges
 from llamaplan.domain import HOST, Prediction, Rate
-from llamaplan.domain.warnings import blocks_loading
+from llamaplan.domain.verdict_warnings import blocks_loading
 from llamaplan.machine import summary
 from llamaplan.report.figures import gib, speed
 from llamaplan.report.memory_rows import USES, memory_rows

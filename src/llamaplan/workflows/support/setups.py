@@ -150,5 +150,4 @@ def _is_narrowed(machine: Machine, build: Build) -> bool:
     if not machine.is_local:
         return False
     whole = this_machine(build)
-    has_gpus = machine.has_local_gpus
-    return machine.cpu.cores < whole.cpu.cores or (bool(whole.gpus) and not has_gpus)
+    return machine.cpu.cores < whole.cpu.cores or (bool(whole.gpus) and not machine.has_local_gpus)
